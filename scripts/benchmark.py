@@ -4,7 +4,7 @@
     python -m scripts.benchmark [--models models] [--runs 3] [--large MODEL]... [JOB ...]
 
 With no JOB, it runs all that this machine can: those on the GPU need TensorRT and pycuda. Times are
-medians of wall-clock time, the two tools taking turns. Memory is the peak of the largest process.
+medians of wall-clock time, the two tools taking turns to go first. Memory is the peak of the largest process.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import shutil
 import statistics
 import sys
 from dataclasses import dataclass, field
@@ -34,6 +35,7 @@ class Job:
     peer: list[list] = field(default_factory=list)
     exit_code: int = 0
     once: bool = False
+    uncached: bool = False
 
 
 @dataclass
@@ -64,9 +66,8 @@ class Jobs:
 
     def first_compare(self) -> Job:
         ours, peer = self._compare()
-        return Job(
-            [ours], [[*peer, *(["--save-timing-cache", "timing.cache"] if self.weak else [])]], once=True
-        )
+        saving = ["--save-timing-cache", "timing.cache"] if self.weak else []
+        return Job([ours], [[*peer, *saving]], uncached=True)
 
     def repeat_compare(self) -> Job:
         ours, peer = self._compare()
@@ -204,10 +205,15 @@ CPU_JOBS = ("layers", "diff", "reduce", "help")
 def measure(make: Callable[[], Job], runs: int) -> str:
     job = make()
     pairs = []
-    for _ in range(1 if job.once else runs):
-        own = execute(job.ours, job.exit_code)
-        print(f"{make.__name__}: trtdebug took {own.seconds:.2f} s", file=sys.stderr, flush=True)
-        pairs.append((own, execute(job.peer)))
+    for run in range(1 if job.once else runs):
+        if job.uncached:
+            shutil.rmtree(os.environ["TRTDEBUG_CACHE"], ignore_errors=True)
+        if run % 2:
+            other, own = execute(job.peer), execute(job.ours, job.exit_code)
+        else:
+            own, other = execute(job.ours, job.exit_code), execute(job.peer)
+        print(f"{make.__name__}: {own.seconds:.2f} s and {other.seconds:.2f} s", file=sys.stderr, flush=True)
+        pairs.append((own, other))
     ours, peer = (
         Cost(statistics.median(c.seconds for c in side), max(c.mebibytes for c in side))
         for side in zip(*pairs)

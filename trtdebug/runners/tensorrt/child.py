@@ -9,8 +9,10 @@ import subprocess
 import sys
 import tempfile
 from collections import deque
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Iterator
 
 from trtdebug.errors import SetupError
 from trtdebug.files import write_file
@@ -32,13 +34,15 @@ def run_worker(model: Model, order: Order, timing: bytes | None, update: Update)
     with tempfile.TemporaryDirectory(prefix="trtdebug-") as scratch:
         folder = Path(scratch)
         write_file(folder / ORDER, json.dumps(asdict(order)))
-        if not order.native:
-            write_onnx(model, folder / MODEL)
-        if timing is not None:
-            write_file(folder / TIMING, timing)
-        status, last_lines = _wait(folder, update)
-        if not (folder / ANSWER).exists():
-            raise _died(model, order, status, last_lines)
+        with _started(folder) as worker:
+            # The worker creates its builder meanwhile, which takes seconds.
+            if not order.native:
+                write_onnx(model, folder / MODEL)
+            if timing is not None:
+                write_file(folder / TIMING, timing)
+            last_lines = _follow(worker, update)
+            if not (folder / ANSWER).exists():
+                raise _died(model, order, worker.wait(), last_lines)
         answer = Answer(**json.loads((folder / ANSWER).read_bytes()))
         answer.log += last_lines if not answer.ok else []
         for refusal in answer.refused:
@@ -48,9 +52,9 @@ def run_worker(model: Model, order: Order, timing: bytes | None, update: Update)
         return Outcome(answer, *made)
 
 
-def _wait(folder: Path, update: Update) -> tuple[int, list[str]]:
-    last_lines: deque[str] = deque(maxlen=6)
-    with subprocess.Popen(
+@contextmanager
+def _started(folder: Path) -> Iterator[subprocess.Popen]:
+    worker = subprocess.Popen(
         [sys.executable, "-m", "trtdebug.runners.tensorrt.worker", str(folder)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
@@ -58,16 +62,26 @@ def _wait(folder: Path, update: Update) -> tuple[int, list[str]]:
         errors="replace",
         cwd=folder,
         env=_environment(),
-    ) as worker:
-        try:
-            for line in worker.stdout or ():
-                if line.startswith(PROGRESS_MARK):
-                    update(0, line[len(PROGRESS_MARK) :].strip())
-                elif line.strip():
-                    last_lines.append(line.strip())
-            return worker.wait(), list(last_lines)
-        finally:
-            worker.kill()
+    )
+    try:
+        yield worker
+    finally:
+        worker.kill()
+        worker.communicate()
+
+
+def _follow(worker: subprocess.Popen, update: Update) -> list[str]:
+    """Tell the worker that its files are there, and return the last lines that it printed."""
+    assert worker.stdin is not None and worker.stdout is not None
+    with suppress(OSError):  # it has died already
+        os.write(worker.stdin.fileno(), b"\n")
+    last_lines: deque[str] = deque(maxlen=6)
+    for line in worker.stdout:
+        if line.startswith(PROGRESS_MARK):
+            update(0, line[len(PROGRESS_MARK) :].strip())
+        elif line.strip():
+            last_lines.append(line.strip())
+    return list(last_lines)
 
 
 def _environment() -> dict[str, str]:

@@ -24,10 +24,11 @@ from trtdebug.runners.tensorrt.order import ANSWER, MODEL, ORDER, PLAN, PROGRESS
 _UNPINNABLE = {"CONSTANT", "SHAPE", "SHUFFLE", "IDENTITY", "CAST", "CONCATENATION", "SLICE", "GATHER", "FILL"}
 
 
-def build(trt: TensorRT, order: Order, folder: Path, answer: Answer) -> None:
+def build(trt: TensorRT, order: Order, folder: Path, files_ready: threading.Event, answer: Answer) -> None:
     trt.load_plugins(order.plugins)
     builder = trt.module.Builder(trt.logger)
     answer.started = True
+    files_ready.wait()
     network = builder.create_network(0 if order.native else trt.network_flags(order.strongly_typed))
     if order.native:
         parser = parse_native(trt, builder, network, order.native, answer)
@@ -149,20 +150,22 @@ def _take_stdin() -> int:
     return pipe
 
 
-def _follow_parent(pipe: int, folder: Path) -> None:
-    """The pipe closes when the command dies, however it dies. Nobody then needs the build."""
-    os.read(pipe, 1)
+def _follow_parent(pipe: int, folder: Path, files_ready: threading.Event) -> None:
+    """One byte says that the model is written. The pipe closes when the command dies, however it dies."""
+    while os.read(pipe, 1):
+        files_ready.set()
     shutil.rmtree(folder, ignore_errors=True)
     os._exit(1)
 
 
 def main(folder: Path) -> None:
     pipe = _take_stdin() if os.name == "nt" else 0
-    threading.Thread(target=_follow_parent, args=(pipe, folder), daemon=True).start()
+    files_ready = threading.Event()
+    threading.Thread(target=_follow_parent, args=(pipe, folder, files_ready), daemon=True).start()
     order, answer = Order(**json.loads((folder / ORDER).read_bytes())), Answer()
     trt = load_tensorrt()
     try:
-        build(trt, order, folder, answer)
+        build(trt, order, folder, files_ready, answer)
     except (TrtdebugError, TypeError, ValueError, RuntimeError, OSError) as error:
         trt.errors.append(str(error))
     answer.log = trt.take_errors()
