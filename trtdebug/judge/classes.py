@@ -92,8 +92,10 @@ def top_classes(values: np.ndarray, labels: Sequence[str], slot: int = 0, most: 
 
 def check_decision(result: TensorResult, expected: np.ndarray, actual: np.ndarray) -> None:
     """Fail a result that is within its budget and yet changes a clear top class."""
-    scores = probabilities(expected)
     chosen = _rows(actual).argmax(axis=1)
+    if (chosen == _rows(expected).argmax(axis=1)).all():
+        return
+    scores = probabilities(expected)
     lead = scores.max(axis=1) - scores[np.arange(len(scores)), chosen]
     if (lead > CLEAR_LEAD).any():
         slot = int(lead.argmax())
@@ -103,8 +105,9 @@ def check_decision(result: TensorResult, expected: np.ndarray, actual: np.ndarra
 
 def _holds_classes(name: str, rows: np.ndarray, labels: Sequence[str]) -> bool:
     labelled = bool(labels) and rows.shape[1] - len(labels) in (0, 1)
-    shares = rows.min() >= 0 and np.abs(rows.sum(axis=1) - 1).max() < 0.01
-    return bool(labelled or shares or rows.shape[1] in _IMAGENET or _NAMED.search(name))
+    if labelled or rows.shape[1] in _IMAGENET or _NAMED.search(name):
+        return True
+    return bool(rows.min() >= 0 and np.abs(rows.sum(axis=1) - 1).max() < 0.01)
 
 
 def _best_first(values: np.ndarray) -> np.ndarray:
