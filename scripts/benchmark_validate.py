@@ -1,9 +1,9 @@
 """Time `validate` beside each of its stages, measure its memory, and try it on a healthy and a stale engine.
 
     python scripts/fetch_models.py
-    python -m scripts.benchmark_validate PHOTOS [--images 1000] [--many 10000]
+    python -m scripts.benchmark_validate PHOTOS [--images 1000] [--many 10000] [--runs 3]
 
-It needs TensorRT. Times are those of whole processes, and again without their imports and loading.
+It needs TensorRT. Times are medians for whole processes, and again without their imports and loading.
 Memory is measured on the example classifier, which is quick enough for so many images and hides no leak.
 """
 
@@ -16,12 +16,14 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import median
 from xml.etree import ElementTree
 
 from scripts.timing import OURS, ROOT, Run, execute, scratch_folder
 
 SELF = [sys.executable, "-m", "scripts.benchmark_validate"]
 FEW = 100
+STAGES = ("decoding", "reference", "engine")
 
 
 def prepare(arguments: argparse.Namespace) -> None:
@@ -93,6 +95,17 @@ def validate(name: str, **check: object) -> tuple[Run, dict, str]:
     return run, document, line
 
 
+def one_round(own: list, check: dict) -> dict[str, tuple[float, float]]:
+    """Seconds for the whole and for each stage: as a process, and once loaded."""
+    whole, document, line = validate("healthy", **check, against="healthy.engine")
+    print(line, flush=True)
+    times = {"whole": (whole.seconds, document["samples"]["seconds"])}
+    for name in STAGES:
+        run = execute(*SELF, *own, "--stage", name, "--budgets", document["samples"]["in_full"])
+        times[name] = run.seconds, float(run.out)
+    return times
+
+
 def measure(arguments: argparse.Namespace) -> None:
     own = [
         arguments.photos,
@@ -107,22 +120,12 @@ def measure(arguments: argparse.Namespace) -> None:
     resnet = {"model": arguments.model, "inputs": "images", "preprocess": "imagenet", "precision": "fp16"}
     # TensorRT-RTX compiles its kernels when an engine is first loaded.
     execute(*OURS, "run", "healthy.engine")
-    whole, document, line = validate("healthy", **resnet, against="healthy.engine")
-    print(document["summary"], line, sep="\n", flush=True)
-    stages = {}
-    for name in ("decoding", "reference", "engine"):
-        stages[name] = run = execute(
-            *SELF, *own, "--stage", name, "--budgets", document["samples"]["in_full"]
-        )
-        print(
-            f"{name} alone: {run.seconds:.2f} s, {run.cpu_seconds:.1f} CPU-s; loaded {float(run.out):.2f} s"
-        )
-    print(
-        f"the whole over its slowest stage: {whole.seconds / max(run.seconds for run in stages.values()):.2f}"
-    )
-    streaming, slowest = document["samples"]["seconds"], max(float(run.out) for run in stages.values())
-    print(f"the same once loaded: {streaming:.2f} s, {streaming / slowest:.2f}", flush=True)
-
+    rounds = [one_round(own, resnet) for _ in range(arguments.runs)]
+    for kind, title in enumerate(("as processes", "once loaded")):
+        seconds = {name: median(times[name][kind] for times in rounds) for name in rounds[0]}
+        ratio = seconds["whole"] / max(seconds[name] for name in STAGES)
+        told = ", ".join(f"{name} {value:.2f} s" for name, value in seconds.items())
+        print(f"{title}: {told}; the whole over its slowest stage: {ratio:.2f}", flush=True)
     if not arguments.many:
         return
     # What follows is not timed, and runs side by side.
@@ -145,6 +148,7 @@ def main() -> None:
     parser.add_argument(
         "--model", type=lambda text: Path(text).resolve(), default=ROOT / "models/resnet18.onnx"
     )
+    parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--images", type=int, default=1000)
     parser.add_argument(
         "--many", type=int, default=10000, help=f"images for the memory, beside {FEW}; 0 for times alone"

@@ -26,10 +26,10 @@ def cache_folder() -> Path:
 def existing_file(path: PathLike) -> Path:
     """`path`, once it is known to be a readable file with real content."""
     file = Path(path)
-    if file.exists() and not file.is_file():
+    if not file.is_file() and file.exists():
         raise InputError(f"{file}: is {'a folder' if file.is_dir() else 'a device or pipe'}, not a file")
     try:
-        with file.open("rb") as stream:
+        with file.open("rb", buffering=0) as stream:
             start = stream.read(32)
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}") from error

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+import threading
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Iterator
+from typing import ContextManager, Iterator
 
 from trtdebug.errors import InputError
 from trtdebug.files import PathLike
@@ -27,15 +28,20 @@ from trtdebug.text import listing
 
 @dataclass
 class Candidate:
-    """`backend` can build it again, with taps; a file cannot be.
+    """Something that gives outputs to judge. Threads that share it hold `turn` while they run it.
 
-    `file` is the deployed engine, if it is one.
+    `backend` can build it again, with taps. `file` is the deployed engine, if it is one.
     """
 
     runner: Runner | Playback
     title: str
     backend: Backend | None = None
     file: EngineFile | None = None
+    turn: ContextManager = field(init=False)
+
+    def __post_init__(self) -> None:
+        # Only ONNX Runtime can serve several threads at once.
+        self.turn = threading.Lock() if self.engine or self.recorded else nullcontext()
 
     @property
     def engine(self) -> Engine | None:

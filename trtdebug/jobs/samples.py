@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, Iterator, Mapping, Sequence
+from typing import Any, Callable, Iterator, Mapping, Sequence
 
 from trtdebug.jobs.feed.arguments import Argument, sort_arguments
 from trtdebug.jobs.feed.join import Joined
@@ -49,6 +51,22 @@ class Samples:
 
     def __iter__(self) -> Iterator[Sample]:
         return map(self._joined.read, range(len(self)))
+
+    @contextmanager
+    def reading(self, order: Sequence[int], processes: int) -> Iterator[Callable[[int], Sample]]:
+        """A reader for threads that will ask for the samples in `order`.
+
+        Other processes decode images ahead.
+        """
+        if not (
+            processes and self._joined.only_images and os.name == "posix"
+        ):  # Windows hands no socket down
+            yield self.__getitem__
+            return
+        from trtdebug.jobs.feed.decoders import Decoders
+
+        with closing(Decoders(self._joined, order, processes)) as decoders:
+            yield decoders.read
 
     @property
     def guessed(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Sequence
 
 from trtdebug.jobs.candidate import Candidate
@@ -48,33 +49,26 @@ class Trial:
 def run_trial(
     candidate: Candidate, index: int, sample: str, expectation: Expectation, runs: int | None
 ) -> Trial:
+    repeats = run_candidate(candidate, index, expectation, runs)
+    return replace(judge_runs(repeats, sample, expectation, candidate.precision), index=index)
+
+
+def run_candidate(candidate: Candidate, index: int, expectation: Expectation, runs: int | None) -> Repeats:
     """An engine is run `runs` times, or by default as often as it takes to expose a race."""
-    made = run_candidate(candidate, index, expectation, runs)
-    return replace(judge_runs(made, sample, expectation, candidate.precision), index=index)
+    run = partial(candidate.outputs, index, expectation.feeds, expectation.outputs)
+    with candidate.turn:
+        return repeat(run, 1 if candidate.engine is None else runs)
 
 
-def run_candidate(
-    candidate: Candidate, index: int, expectation: Expectation, runs: int | None
-) -> Repeats | Tensors:
-    """The half of a trial that must stay in the engine's thread."""
-
-    def run() -> Tensors:
-        return candidate.outputs(index, expectation.feeds, expectation.outputs)
-
-    return repeat(run, runs) if candidate.engine is not None and runs != 1 else run()
-
-
-def judge_runs(made: Repeats | Tensors, sample: str, expectation: Expectation, precision: str) -> Trial:
-    repeats, outputs = (made, made.first) if isinstance(made, Repeats) else (None, made)
-
+def judge_runs(repeats: Repeats, sample: str, expectation: Expectation, precision: str) -> Trial:
     def judged(actual: Tensors) -> Trial:
         results = expectation.judge(actual, precision)
         for result in results:
             result.sample = sample
-        return Trial(sample, expectation, actual, results, repeats)
+        return Trial(sample, expectation, actual, results, repeats if repeats.runs > 1 else None)
 
-    if repeats is None or not repeats.differing:
-        return judged(outputs)
+    if not repeats.differing:
+        return judged(repeats.first)
     first, furthest = judged(repeats.first), judged(repeats.furthest)
     trial = furthest if furthest.failed else first
     # Sums in another order also differ from run to run, but by no more than rounding does.

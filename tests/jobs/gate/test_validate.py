@@ -1,4 +1,4 @@
-import threading
+import time
 import weakref
 
 import numpy as np
@@ -20,13 +20,15 @@ def other_weights(project, gain=1.2):
     return planted.scale_weights(model, project.folder / "old.onnx", {planted.convolutions(model)[1]: gain})
 
 
-def test_a_healthy_engine_passes_from_one_thread(project, cli, install_fake, monkeypatch):
+def test_a_healthy_engine_passes_and_serves_one_thread_at_a_time(project, cli, install_fake, monkeypatch):
     install_fake("10")
-    threads, run = set(), Engine.run
-    monkeypatch.setattr(Engine, "run", lambda *a: threads.add(threading.get_ident()) or run(*a))
-    result = cli("validate", project.write({"min_agreement": 0.9}), "--json", "--junit", project.junit)
+    calls, run, fetch = [], Engine.run, Engine.fetch
+    monkeypatch.setattr(Engine, "run", lambda *a: calls.append("run") or time.sleep(0.002) or run(*a))
+    monkeypatch.setattr(Engine, "fetch", lambda *a: calls.append("fetch") or fetch(*a))
+    config = project.write({"min_agreement": 0.9})
+    result = cli("validate", config, "--json", "--junit", project.junit, "--jobs", 8)
     assert result.code == 0, result
-    assert threads == {threading.get_ident()}
+    assert calls == ["run", "fetch"] * (40 + 23)
     assert result.json["backend"] == "tensorrt" and result.json["samples"]["count"] == 24
     assert 16 <= result.json["samples"]["in_full"] < 24
     assert result.json["agreement"]["top1"]["pictures"] == 24

@@ -35,6 +35,7 @@ class Joined:
         for stream in streams:
             groups.setdefault(stream.names, []).append(stream)
         self.files = [file for stream in streams for file in stream.files]
+        self.only_images = all(isinstance(stream, ImageStream) for stream in streams)
         self._specs = specs
         self._columns = [_Column(group) for group in groups.values()]
         self._length = max(column.length for column in self._columns)

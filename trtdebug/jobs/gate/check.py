@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import time
 from contextlib import ExitStack
 from dataclasses import replace
@@ -17,8 +18,9 @@ from trtdebug.jobs.gate import precedent
 from trtdebug.jobs.gate.config import Check
 from trtdebug.jobs.gate.recording import Recording
 from trtdebug.jobs.gate.shard import Shard, spread_first
-from trtdebug.jobs.gate.stream import Ahead, Pool, Prepared, Stream
+from trtdebug.jobs.gate.stream import Stream
 from trtdebug.jobs.gate.tally import Tally
+from trtdebug.jobs.gate.workers import Workers
 from trtdebug.jobs.reference import Reference
 from trtdebug.jobs.samples import Sample
 from trtdebug.jobs.trial import Trial
@@ -35,6 +37,9 @@ from trtdebug.text import count
 
 # More threads than this only queue for Python's lock.
 _MOST_WORKERS = 32
+# A decoding process takes 30 MiB, and as long to start as this many small images take to decode.
+_SAMPLES_WORTH_PROCESSES = 100
+_WORKERS_PER_DECODER = 4
 
 
 class Gate:
@@ -49,9 +54,9 @@ class Gate:
         self.indices = shard.indices(len(case.samples))
         cores = jobs or min(usable_cores(), _MOST_WORKERS)
         # One call to each core gets more done than one wide call. A user's own code may not bear threads.
-        # The extra workers keep the cores busy while others wait for Python's lock.
-        wanted = jobs or min(cores + cores // 2, _MOST_WORKERS)
-        self._workers = 1 if check.reference else max(min(wanted, len(self.indices)), 1)
+        self._workers = 1 if check.reference else max(min(cores, len(self.indices)), 1)
+        many = len(self.indices) >= _SAMPLES_WORTH_PROCESSES
+        self._decoders = self._workers // _WORKERS_PER_DECODER if many else 0
         hints = Hints(check.task, load_labels(check.labels, case.model.path, case.model.metadata))
         self._threads = min(max(cores // self._workers, 1), 8)
         self._truth = Reference(
@@ -69,11 +74,15 @@ class Gate:
         )
         # A file's precision shows only on the machine that loads it.
         recording.create([stated] if stated else ["fp32", "tf32", "fp16"] if self.check.against else ["tf32"])
-        with Pool(self._workers) as pool, task(f"recording {self.check.name}", len(self.indices)) as update:
-            for done, _ in enumerate(
-                Ahead(pool, lambda index: recording.write(samples[index]), self.indices)
-            ):
-                update(done + 1, "")
+        done = itertools.count(1)
+
+        def write(index: int) -> None:
+            recording.write(samples[index])
+            update(next(done), "")
+
+        title = f"recording {self.check.name}"
+        with task(title, len(self.indices)) as update, Workers(self._workers) as workers:
+            workers.each(write, self.indices)
         report = self._report
         report.backend = "onnxruntime"
         report.summary += (
@@ -93,10 +102,12 @@ class Gate:
         if self._recording is not None:
             self._recording.open()
             self._recording.read(case.samples[self.indices[0]])  # to be refused before a build, not after it
-        with ExitStack() as stack, Pool(self._workers) as pool:
-            stream = Stream(pool, case.samples, spread_first(self.indices, precedent.SAMPLES), self._expect)
+        order = spread_first(self.indices, precedent.SAMPLES)
+        with ExitStack() as stack, Workers(self._workers) as workers:
+            read = stack.enter_context(case.samples.reading(order, self._decoders))
+            stream = Stream(workers, read, order, self._expect)
             if case.engine_options.precision and not (self._recording or self._truth.oracle.tolerance.given):
-                pool.submit(self._truth.oracle.emulation, case.engine_options.precision)
+                workers.submit(self._truth.oracle.emulation, case.engine_options.precision)
             candidate = open_candidate(plan, stack, report)
             if candidate is not None:
                 self._run(stream, candidate)
@@ -138,15 +149,13 @@ class Gate:
         show_trial(trial, report)
         candidate.describe(report)
 
-    def _review(self, prepared: Prepared, trial: Trial) -> list[TensorResult]:
+    def _review(self, trial: Trial, given: Tensors | None) -> list[TensorResult]:
         """The results as they stand against the source framework, if there is one."""
         report = self._report
         if trial.repeats is not None:
             report.about["runs"] = trial.stability
-        if prepared.given is not None:
-            return self._truth.check_export(
-                trial.expectation, prepared.given, trial.actual, trial.results, report
-            )
+        if given is not None:
+            return self._truth.check_export(trial.expectation, given, trial.actual, trial.results, report)
         return trial.results
 
     def _explain(self, candidate: Candidate, trial: Trial) -> None:

@@ -24,7 +24,7 @@ from trtdebug.runners.tensorrt.plan import EngineFile
 
 
 class Engine:
-    """Use it from one thread, and close it there.
+    """Use it from one thread at a time.
 
     `name` is for messages. `allowed` is the precision that the build permitted, where that is known, and
     `key` names the plan's content, for keeping the kernels that RTX compiles when it loads one.
