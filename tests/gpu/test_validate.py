@@ -15,7 +15,7 @@ pytestmark = pytest.mark.gpu
 
 def test_a_healthy_engine_passes_and_a_stale_one_fails(models, corpus, tmp_path):
     resnet, photos = models / "resnet18.onnx", sorted((corpus / "images").glob("*.jpg"))
-    write_variations(photos, tmp_path / "images", 48)
+    write_variations(photos, tmp_path / "images", 120)
     wrong = planted.scale_weights(resnet, tmp_path / "wrong.onnx", {"layer2.1.conv1": 1.05})
     trtdebug.build(wrong, photos[0], to=tmp_path / "old.engine", preprocess="imagenet", precision="fp16")
     keys = f'[[check]]\nmodel = "{resnet}"\ninputs = "images"\npreprocess = "imagenet"\nprecision = "fp16"\n'

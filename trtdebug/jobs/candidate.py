@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import threading
-from contextlib import closing, contextmanager, nullcontext
-from dataclasses import dataclass, field, replace
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ContextManager, Iterator
+from typing import Iterator
 
 from trtdebug.errors import InputError
 from trtdebug.files import PathLike
@@ -28,20 +27,12 @@ from trtdebug.text import listing
 
 @dataclass
 class Candidate:
-    """Something that gives outputs to judge. Threads that share it hold `turn` while they run it.
-
-    `backend` can build it again, with taps. `file` is the deployed engine, if it is one.
-    """
+    """`backend` can build it again, with taps. `file` is the deployed engine, if it is one."""
 
     runner: Runner | Playback
     title: str
     backend: Backend | None = None
     file: EngineFile | None = None
-    turn: ContextManager = field(init=False)
-
-    def __post_init__(self) -> None:
-        # Only ONNX Runtime can serve several threads at once.
-        self.turn = threading.Lock() if self.engine or self.recorded else nullcontext()
 
     @property
     def engine(self) -> Engine | None:
@@ -56,10 +47,7 @@ class Candidate:
         return self.runner.precision
 
     def outputs(self, index: int, feeds: Tensors, like: Tensors) -> Tensors:
-        """For the sample at `index`.
-
-        `like` are the reference's outputs, whose shapes a recording may lack.
-        """
+        """For the sample at `index`. A recording may lack its shapes, and takes them from `like`."""
         return self.runner.play(index, like) if isinstance(self.runner, Playback) else self.runner.run(feeds)
 
     def describe(self, report: Report) -> None:

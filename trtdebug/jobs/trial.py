@@ -56,8 +56,7 @@ def run_trial(
 def run_candidate(candidate: Candidate, index: int, expectation: Expectation, runs: int | None) -> Repeats:
     """An engine is run `runs` times, or by default as often as it takes to expose a race."""
     run = partial(candidate.outputs, index, expectation.feeds, expectation.outputs)
-    with candidate.turn:
-        return repeat(run, 1 if candidate.engine is None else runs)
+    return repeat(run, 1 if candidate.engine is None else runs)
 
 
 def judge_runs(repeats: Repeats, sample: str, expectation: Expectation, precision: str) -> Trial:

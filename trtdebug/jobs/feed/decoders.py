@@ -77,6 +77,7 @@ class _Process:
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
+                close_fds=False,  # which lets Python 3.8 start it without copying this process
             )
 
     def read(self, index: int) -> Sample:
