@@ -144,6 +144,17 @@ def test_our_own_file_keeps_everything(tmp_path, recipe):
     assert (loaded, loaded.name, loaded.guessed) == (recipe, recipe.name, recipe.guessed)
 
 
+def test_a_recipe_that_release_0_1_wrote_opens_whole():
+    path = Path(__file__).with_name("version_1.recipe.json")
+    recipe = load_recipe(path).recipe
+    assert json.loads(path.read_text()).items() <= recipe_document(recipe).items()
+    assert str(recipe) == (
+        "letterbox to 30x40 (corner, pad 7,8,9), crop 32x48, pil-bicubic, BGR, "
+        "((pixel - mean image) - 2,4,6) * 0.5 / 4,5,6"
+    )
+    assert recipe.mean_image.values.tolist() == [[[10, 20, 30]]]
+
+
 def test_our_own_file_has_a_key_for_every_field():
     assert recipe_document(Recipe()).keys() == {*Recipe.__dataclass_fields__, "trtdebug_recipe"}
 

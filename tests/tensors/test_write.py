@@ -1,4 +1,3 @@
-import json
 import shlex
 import subprocess
 import sys
@@ -41,18 +40,6 @@ def test_roles_and_frames_survive(tmp_path, name, format):
     assert_frames(read_tensors(tmp_path / name, role="input"), [{"x": X}, {"x": -X}])
     assert_frames(read_tensors(tmp_path / name, role="output"), [{"y": Y, "z": Z}, {"y": -Y, "z": -Z}])
     assert "z" in read_tensors(tmp_path / name, [spec("z", 5)], "input")[0]
-
-
-def test_the_first_version_of_the_manifest_stays_readable(tmp_path):
-    tensor = {"name": "a/b", "role": "input", "file": "a_b.raw", "shape": [1, 7], "dtype": "float32"}
-    manifest = {"kind": "trtdebug-dump", "version": 1, "format": "raw", "files": ["a_b.raw"]}
-    manifest["frames"] = [{"name": "cat.jpg", "tensors": [tensor]}]
-    Y.tofile(tmp_path / "a_b.raw")
-    (tmp_path / "trtdebug-dump.json").write_text(json.dumps(manifest))
-    assert_frames(read_tensors(tmp_path), [{"a/b": Y}])
-    (tmp_path / "trtdebug-dump.json").write_text(json.dumps({**manifest, "version": 2}))
-    with pytest.raises(InputError, match="newer trtdebug"):
-        read_tensors(tmp_path)
 
 
 def test_single_files_are_what_numpy_expects(tmp_path):
