@@ -65,10 +65,10 @@ def test_the_corpus_expectations_split_by_role(corpus):
     assert {name: tensor.shape for name, tensor in frame.items()} == {"conv5-2": (1, 4), "prob1": (1, 2)}
 
 
-def test_pickles_are_refused_in_every_guise(tmp_path):
+def test_pickles_are_refused_under_any_name(tmp_path):
     np.save(tmp_path / "a.npy", {"x": X})
     np.savez(tmp_path / "b.npz", x=np.array([X, None], dtype=object))
-    for name, protocol in [("c.npy", 4), ("d.bin", 2), ("e.pkl", 0)]:
+    for name, protocol in [("c.npy", 4), ("d.bin", 5), ("e.pkl", 0)]:
         (tmp_path / name).write_bytes(pickle.dumps(X, protocol))
     for path in tmp_path.iterdir():
         with pytest.raises(InputError, match="pickle"):

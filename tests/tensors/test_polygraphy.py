@@ -29,7 +29,7 @@ def results(path, **runners):
     return path
 
 
-def test_we_read_its_inputs_and_results(tmp_path):
+def test_polygraphys_inputs_and_results_are_read(tmp_path):
     save_json(FRAMES, str(tmp_path / "in.json"))
     assert is_tensor_file(tmp_path / "in.json")
     assert_frames(read_tensors(tmp_path / "in.json", role="input"), FRAMES)
@@ -39,7 +39,7 @@ def test_we_read_its_inputs_and_results(tmp_path):
         read_tensors(tmp_path / "in.json", role="output")
 
 
-def test_we_read_its_folders_of_iterations(tmp_path):
+def test_polygraphys_folders_of_iterations_are_read(tmp_path):
     for index, frame in enumerate(FRAMES):
         save_json(frame, str(tmp_path / "in" / f"{index:010d}.json"))
         results(tmp_path / "out" / f"{index:010d}.json", trt=[frame])
@@ -56,7 +56,7 @@ def test_of_several_runners_tensorrt_is_read_and_that_is_said(tmp_path):
         read_tensors(path, runner="tf")
 
 
-def test_it_reads_ours(tmp_path):
+def test_polygraphy_reads_our_files(tmp_path):
     large = {"large": values(300_001)}
     write_dump(tmp_path / "d", [Frame("a", frame, large, frame) for frame in FRAMES], "polygraphy")
     assert_frames(load_json(str(tmp_path / "d" / "inputs.json")), FRAMES)

@@ -15,7 +15,8 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from tests.tensors.samples import assert_frames, assert_same, spec, values
 from trtdebug.errors import InputError, SetupError
 from trtdebug.tensors.read import read_tensors
-from trtdebug.tensors.write import FORMATS, Frame, trtexec_command, write_dump
+from trtdebug.tensors.trtexec_command import trtexec_command
+from trtdebug.tensors.write import FORMATS, Frame, write_dump
 
 X, Y, Z = values(1, 3, 4), values(1, 7, seed=1), values(5, seed=2)
 FULL = [Frame("cat.jpg", {"x": X}, {"y": Y}, {"z": Z}), Frame("dog.jpg", {"x": -X}, {"y": -Y}, {"z": -Z})]
@@ -76,22 +77,8 @@ def test_what_cannot_be_written_leaves_nothing(tmp_path, name, format, frames, m
 
 
 def test_no_name_escapes_or_collides(tmp_path):
-    names = [
-        "../x",
-        "/x",
-        "x",
-        "X",
-        "x-1",
-        "a/b:0",
-        "a_b_0",
-        "",
-        "..",
-        "é" * 300,
-        "n" * 300,
-        "n" * 301,
-        "NUL",
-        "-rf",
-    ]
+    names = ["../x", "/x", "x", "X", "x-1", "a/b:0", "a_b_0", "", "..", "NUL", "-rf"]
+    names += ["é" * 300, "n" * 300, "n" * 301]
     tensors = {name: np.int32([place]) for place, name in enumerate(names)}
     written = write_dump(tmp_path / "d", [Frame("../..", tensors)] * 2)
     assert len({str(path).lower() for path in written}) == 2 * len(names)
@@ -171,9 +158,8 @@ def test_a_kill_while_writing_leaves_no_dump(tmp_path):
         "write_dump(sys.argv[1], (Frame('a', {'x': numpy.ones(3)}) if n else os._exit(9) for n in (1, 0)))"
     )
     root = Path(__file__).parents[2]
-    assert (
-        subprocess.run([sys.executable, "-c", program, tmp_path / "d"], cwd=root, check=False).returncode == 9
-    )
+    killed = subprocess.run([sys.executable, "-c", program, tmp_path / "d"], cwd=root, check=False)
+    assert killed.returncode == 9
     assert not (tmp_path / "d").exists()
 
 
@@ -209,10 +195,8 @@ def test_the_trtexec_command(tmp_path, monkeypatch):
     write_dump("my dump", [Frame("a", {"in:0": X, "$y": Y}, {"z": Z})], "trtexec")
     assert shlex.split(trtexec_command("my dump", "m.onnx", inputs, "fp32")) == [
         *("trtexec", "--onnx=m.onnx", "--noTF32", "--shapes=in:0:1x3x4"),
-        *(
-            "--loadInputs=in:0:my dump/in_0.raw,$y:my dump/y.raw",
-            "--exportOutput=my dump/trtexec-output.json",
-        ),
+        "--loadInputs=in:0:my dump/in_0.raw,$y:my dump/y.raw",
+        "--exportOutput=my dump/trtexec-output.json",
     ]
     assert Path("my dump/in_0.raw").read_bytes() == X.tobytes()
 

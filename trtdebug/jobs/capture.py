@@ -38,7 +38,7 @@ def capture(
             "there is no command to run", "for example: trtdebug capture -o run -- python app.py"
         )
     try:
-        code = recorder.launch(words, Path(out), count, max_mb, skip, stdout)
+        code = recorder.launch(words, Path(out), count=count, megabytes=max_mb, skip=skip, stdout=stdout)
     except recorder.CaptureError as error:
         script = words[0].endswith(".py") and str(error).startswith(words[0])
         raise InputError(
@@ -57,7 +57,7 @@ def _report(captured: Capture, code: int) -> Report:
     report = Report("capture", f"{recorded} in {captured.folder}; the application exited with {code}")
     report.data = {"folder": captured.folder, "exit_code": code, "executions": list(map(asdict, executions))}
     if not executions:
-        reason, fix = recorder.why_nothing(captured.events)
+        reason, fix = recorder.why_empty(captured.events)
         report.findings.append(Finding("unexplained", "suspected", "the application", reason, fix))
         return report
     report.tables = [_table(executions)]

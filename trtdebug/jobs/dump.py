@@ -19,8 +19,8 @@ from trtdebug.model.planar import RULE, Planar
 from trtdebug.model.spec import Tensors
 from trtdebug.progress import track
 from trtdebug.report import Report
-from trtdebug.tensors.trtexec_command import OUTPUT_FILE
-from trtdebug.tensors.write import Frame, dump_format, trtexec_command, write_dump
+from trtdebug.tensors.trtexec_command import OUTPUT_FILE, trtexec_command
+from trtdebug.tensors.write import Frame, dump_format, write_dump
 from trtdebug.text import count, shape_text
 
 

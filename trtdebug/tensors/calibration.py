@@ -14,6 +14,8 @@ from trtdebug.files import PathLike, read_text, write_file
 # DeepStream and trtexec read a cache only if it names their own calibrator.
 _OUR_HEADER = "TRT-8502-EntropyCalibration2"
 _HEADER = re.compile(r"TRT-(\d+)-(\w+)", re.IGNORECASE)
+# A name, and a float32's bits in hex with no leading zero. Fewer digits mean that the file was cut short.
+_ENTRY = re.compile(r"(.+):\s*([0-9a-fA-F]{7,8}|0)")
 
 
 @dataclass(frozen=True)
@@ -31,15 +33,14 @@ def is_calibration_cache(path: PathLike) -> bool:
 
 
 def read_calibration(path: PathLike) -> CalibrationCache:
-    lines = [
-        (number, line.strip()) for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip()
-    ]
+    stripped = map(str.strip, read_text(path).split("\n"))
+    lines = [(number, line) for number, line in enumerate(stripped, 1) if line]
     header = _HEADER.fullmatch(lines[0][1]) if lines else None
     if header is None:
         raise InputError(f"{path}: is not a calibration cache, whose first line is like {_OUR_HEADER}")
     scales = {}
     for number, line in lines[1:]:
-        entry = re.fullmatch(r"(.+):\s*([0-9a-fA-F]{8}|[0-9a-fA-F]{7}|0)", line)
+        entry = _ENTRY.fullmatch(line)
         if entry is None:
             raise InputError(f"{path}: line {number} is not a name and a scale, like `input: 3c010a14`")
         scales[entry[1].rstrip()] = struct.unpack(">f", bytes.fromhex(entry[2].zfill(8)))[0]

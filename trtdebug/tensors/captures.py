@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Container
 
@@ -11,12 +11,13 @@ import numpy as np
 
 from trtdebug.errors import InputError
 from trtdebug.files import PathLike
-from trtdebug.tensors.frames import reading
-from trtdebug.tensors.manifest import check_version, inside, trusting
+from trtdebug.tensors.entries import Entry, Record, Role, ShapedValues
+from trtdebug.tensors.frames import reporting_os_errors
+from trtdebug.tensors.manifest import check_version, path_inside, reporting_damage
 from trtdebug.tensors.narrow_floats import ROUNDING, widened
 from trtdebug.tensors.npy import load_npy
-from trtdebug.tensors.recorder import EXECUTION_FILE, FORMATS, KIND, LEDGER_FILE, why_nothing
-from trtdebug.tensors.source import Entry, Record, Role, Shaped
+from trtdebug.tensors.recorder import EXECUTION_FILE, KIND, LOG_FILE, notes_in, read_log, why_empty
+from trtdebug.tensors.vectorised import CHANNEL_BLOCKS, unpack
 
 
 @dataclass(frozen=True)
@@ -48,15 +49,9 @@ class CapturedTensor:
     def read(self) -> np.ndarray:
         """The values as the engine understands them, whatever its format."""
         assert self.file is not None
-        values = widened(load_npy(self.file), self.dtype.lower())
-        if self.format not in FORMATS:
-            return values
-        spatial, _, channels_last = FORMATS[self.format]
-        axis = len(self.shape) - spatial - 1
-        with trusting(self.file):
-            values = np.moveaxis(values, -1, axis if channels_last else axis + 1)
-            padded = values.reshape(*self.shape[:axis], -1, *self.shape[axis + 1 :])
-            return padded.take(range(self.shape[axis]), axis)
+        with reporting_damage(self.file):
+            stored = widened(load_npy(self.file), self.dtype.lower())
+            return unpack(stored, self.shape, self.format, CHANNEL_BLOCKS.get(self.format, 1))
 
 
 @dataclass(frozen=True)
@@ -100,50 +95,56 @@ class Capture:
 
     def records(self, names: Container[str]) -> list[Record]:
         if not self.executions:
-            reason, fix = why_nothing(self.events)
+            reason, fix = why_empty(self.events)
             raise InputError(f"{self.folder}: nothing was recorded: {reason}", fix)
         return [
-            Record(run.name, [_entry(t, t.file) for t in run.tensors if t.file], run.remarks, counted=True)
-            for run in self.of_model(names)
+            Record(run.name, _entries(run), run.remarks, keep_if_empty=True) for run in self.of_model(names)
         ]
 
 
 def is_capture(folder: PathLike) -> bool:
-    return (Path(folder) / LEDGER_FILE).is_file()
+    return (Path(folder) / LOG_FILE).is_file()
 
 
 def read_capture(path: PathLike) -> Capture:
     folder = Path(path)
     if not is_capture(folder):
         raise InputError(f"{folder}: is not a capture", "make one: trtdebug capture -o DIR -- python app.py")
-    with reading(folder):
-        ledger = folder / LEDGER_FILE
-        with trusting(ledger):
-            # What follows the last newline was being written when the application died.
-            header, *events = map(json.loads, ledger.read_bytes().split(b"\n")[:-1])
-            check_version(header, KIND, ledger)
-            notes = list(dict.fromkeys(event["text"] for event in events if event["event"] == "note"))
-        executions = [_execution(file) for file in folder.glob(f"execution-*/{EXECUTION_FILE}")]
+    with reporting_os_errors(folder):
+        with reporting_damage(folder / LOG_FILE):
+            header, *events = read_log(folder)
+            check_version(header, KIND, folder / LOG_FILE)
+            notes = notes_in(events)
+        executions = [_read_execution(file) for file in folder.glob(f"execution-*/{EXECUTION_FILE}")]
     return Capture(folder, sorted(executions, key=lambda run: run.number), notes, events)
 
 
-def _execution(file: Path) -> Execution:
-    with trusting(file):
+def _read_execution(file: Path) -> Execution:
+    with reporting_damage(file):
         run = json.loads(file.read_bytes())
-        engine = CapturedEngine(
-            *(run["engine"][key] for key in ("library", "version", "sha256", "size", "path"))
+        engine = {field.name: run["engine"][field.name] for field in fields(CapturedEngine)}
+        return Execution(
+            name=file.parent.name,
+            number=int(run["number"]),
+            method=run["method"],
+            status=run["status"],
+            error=run["error"],
+            batch_size=run["batch_size"],
+            engine=CapturedEngine(**engine),
+            tensors=tuple(_tensor(file.parent, tensor) for tensor in run["tensors"]),
         )
-        tensors = tuple(_tensor(file.parent, tensor) for tensor in run["tensors"])
-        facts = run["method"], run["status"], run["error"], run["batch_size"]
-        return Execution(file.parent.name, int(run["number"]), *facts, engine, tensors)
 
 
 def _tensor(folder: Path, tensor: dict[str, Any]) -> CapturedTensor:
-    file = inside(folder, tensor["file"]) if tensor["file"] else None
-    facts = tensor["name"], tensor["role"], tensor["dtype"], tuple(tensor["shape"]), tensor["format"]
-    return CapturedTensor(*facts, file, tensor["problem"])
+    stated = {key: tensor[key] for key in ("name", "role", "dtype", "format", "problem")}
+    file = path_inside(folder, tensor["file"]) if tensor["file"] else None
+    return CapturedTensor(**stated, shape=tuple(tensor["shape"]), file=file)
 
 
-def _entry(tensor: CapturedTensor, file: Path) -> Entry:
-    source = Shaped(tensor.read, ROUNDING.get(tensor.dtype.lower(), 0.0))
-    return Entry(tensor.name, file, "capture", source, tensor.role)
+def _entries(run: Execution) -> list[Entry]:
+    entries = []
+    for tensor in run.tensors:
+        if tensor.file:
+            values = ShapedValues(tensor.read, ROUNDING.get(tensor.dtype.lower(), 0.0))
+            entries.append(Entry(tensor.name, tensor.file, "capture", values, tensor.role))
+    return entries

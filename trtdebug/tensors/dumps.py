@@ -11,12 +11,12 @@ import numpy as np
 
 from trtdebug.errors import InputError
 from trtdebug.model.spec import TensorSpec
+from trtdebug.tensors.entries import Entry, Record, ShapedValues
 from trtdebug.tensors.formats import read_json
-from trtdebug.tensors.headerless import Raw
-from trtdebug.tensors.manifest import DUMP, DUMP_FILE, check_version, inside, trusting
+from trtdebug.tensors.headerless import RawValues
+from trtdebug.tensors.manifest import DUMP, DUMP_FILE, check_version, path_inside, reporting_damage
 from trtdebug.tensors.npy import load_npy
-from trtdebug.tensors.printed import Printed
-from trtdebug.tensors.source import Entry, Record, Shaped
+from trtdebug.tensors.printed import PrintedValues
 from trtdebug.text import shape_text
 
 
@@ -25,8 +25,9 @@ def is_dump(folder: Path) -> bool:
 
 
 def read_manifest(folder: Path, finished: bool = True) -> dict[str, Any]:
+    """While one dump replaces another, the manifest lists only `files`, and is not `finished`."""
     path = folder / DUMP_FILE
-    with trusting(path):
+    with reporting_damage(path):
         manifest = check_version(json.loads(path.read_bytes()), DUMP, path)
     if finished and "frames" not in manifest:
         raise InputError(f"{folder}: the dump was stopped while it replaced an earlier one", "dump it again")
@@ -35,17 +36,19 @@ def read_manifest(folder: Path, finished: bool = True) -> dict[str, Any]:
 
 def read_dump(folder: Path) -> list[Record]:
     manifest = read_manifest(folder)
-    with trusting(folder / DUMP_FILE):
+    with reporting_damage(folder / DUMP_FILE):
         format, frames = manifest["format"], manifest["frames"]
         if format == "polygraphy":
             entries = _polygraphy_entries(folder, frames)
         else:
             entries = [[_entry(folder, format, tensor) for tensor in frame["tensors"]] for frame in frames]
-        return [Record(str(frame["name"]), found, counted=True) for frame, found in zip(frames, entries)]
+        return [
+            Record(str(frame["name"]), found, keep_if_empty=True) for frame, found in zip(frames, entries)
+        ]
 
 
 def _entry(folder: Path, format: str, tensor: dict[str, Any]) -> Entry:
-    path, dtype = inside(folder, tensor["file"]), np.dtype(tensor["dtype"])
+    path, dtype = path_inside(folder, tensor["file"]), np.dtype(tensor["dtype"])
     shape = tuple(int(axis) for axis in tensor["shape"])
     if dtype.kind not in "biuf":
         raise ValueError(f"{dtype} is not a number type")
@@ -55,14 +58,14 @@ def _entry(folder: Path, format: str, tensor: dict[str, Any]) -> Entry:
             return load_npy(path)
         if 0 in shape:
             return np.empty(shape, dtype)
-        cut = (Printed(path) if format == "text" else Raw(path)).cut(TensorSpec(tensor["name"], dtype, shape))
-        if cut.misfit or cut.frames != 1:
-            raise InputError(
-                f"{path}: no longer holds the {shape_text(shape)} {dtype} values that were dumped"
-            )
-        return cut.read(0)
+        values = PrintedValues(path) if format == "text" else RawValues(path)
+        split = values.split(TensorSpec(tensor["name"], dtype, shape))
+        if split.misfit or split.frames != 1:
+            dumped = f"{shape_text(shape)} {dtype} values"
+            raise InputError(f"{path}: no longer holds the {dumped} that were dumped")
+        return split.read(0)
 
-    return Entry(str(tensor["name"]), path, format, Shaped(load), tensor["role"])
+    return Entry(str(tensor["name"]), path, format, ShapedValues(load), tensor["role"])
 
 
 def _polygraphy_entries(folder: Path, frames: list[dict[str, Any]]) -> list[list[Entry]]:
@@ -71,7 +74,7 @@ def _polygraphy_entries(folder: Path, frames: list[dict[str, Any]]) -> list[list
     stored = {
         (file, index, entry.name): entry
         for file in files
-        for index, record in enumerate(read_json(inside(folder, file)))
+        for index, record in enumerate(read_json(path_inside(folder, file)))
         for entry in record.entries
     }
     return [

@@ -11,19 +11,18 @@ from trtdebug.errors import InputError
 from trtdebug.tensors import deepstream, onnx_tensor, trtexec
 from trtdebug.tensors.captures import is_capture, read_capture
 from trtdebug.tensors.dumps import is_dump, read_dump
+from trtdebug.tensors.entries import Record
 from trtdebug.tensors.formats import IMAGE_SUFFIXES, Request, read_file, recognise
 from trtdebug.tensors.matching import named_like
-from trtdebug.tensors.source import Record
+
+_TRAILING_NUMBER = re.compile(r"[\W_]*\d+\W*$")
 
 
 def holds_tensors(folder: Path) -> bool:
     """A data set of images does not, though its YOLO labels are text files of numbers."""
     if is_dump(folder) or is_capture(folder) or _test_sets(folder):
         return True
-    files = _listing(folder, folders=False)
-    files = files or [
-        file for part in _listing(folder, folders=True) for file in _listing(part, folders=False)
-    ]
+    files = _files(folder) or [file for part in _subfolders(folder) for file in _files(part)]
     return not any(file.suffix.lower() in IMAGE_SUFFIXES for file in files) and any(map(recognise, files))
 
 
@@ -33,8 +32,9 @@ def read_folder(folder: Path, request: Request) -> list[Record]:
     if is_capture(folder):
         return read_capture(folder).records(request.specs)
     records = [] if _test_sets(folder) else _read_files(folder, request)
-    parts = [] if records else _test_sets(folder) or _listing(folder, folders=True)
-    records += [record for part in parts for record in _read_files(part, request)]
+    if not records:
+        parts = _test_sets(folder) or _subfolders(folder)
+        records = [record for part in parts for record in _read_files(part, request)]
     if not records:
         raise InputError(f"{folder}: holds no tensor files")
     return records
@@ -42,7 +42,7 @@ def read_folder(folder: Path, request: Request) -> list[Record]:
 
 def _read_files(folder: Path, request: Request) -> list[Record]:
     kinds = defaultdict(list)
-    for file in _listing(folder, folders=False):
+    for file in _files(folder):
         kinds[recognise(file)].append(file)
     # A tool's dumps land in its working directory, among files that are no part of them.
     if kinds["deepstream"]:
@@ -51,31 +51,43 @@ def _read_files(folder: Path, request: Request) -> list[Record]:
         return trtexec.read_bindings(folder.name, kinds["trtexec"])
     if any(onnx_tensor.TEST_FILE.fullmatch(file.name) for file in kinds["onnx"]):
         return [Record(folder.name, [onnx_tensor.entry(file) for file in kinds["onnx"]])]
-    files = sorted((file for kind in kinds if kind for file in kinds[kind]), key=_natural)
+    files = sorted((file for kind in kinds if kind for file in kinds[kind]), key=_natural_order)
     records = [record for file in files for record in read_file(file, request)]
     entries = [entry for record in records for entry in record.entries]
-    loose = entries and all(entry.naming == "none" and entry.format != "npz" for entry in entries)
-    if loose and _one_frame([entry.name for entry in entries], list(request.specs)):
+    unnamed = all(entry.naming == "none" and entry.format != "npz" for entry in entries)
+    if entries and unnamed and _named_after_tensors([entry.name for entry in entries], list(request.specs)):
         return [Record(folder.name, entries)]
     return records
 
 
-def _one_frame(stems: Sequence[str], specs: Sequence[str]) -> bool:
-    """Whether files are named after tensors (input.npy, logits.npy) rather than frames (cat.npy, dog.npy)."""
-    named = tuple(stem for stem in stems if named_like(stem, specs))
-    numbered = [s for s in stems if s not in named and re.sub(r"[\W_]*\d+\W*$", "", s) in named]
-    return not specs or (bool(named) and not (numbered and len(specs) == 1))
+def _named_after_tensors(stems: Sequence[str], tensors: Sequence[str]) -> bool:
+    """Whether files are one frame (input.npy, logits.npy) rather than a frame each (cat.npy, dog.npy)."""
+    if not tensors:
+        return True
+    named = {stem for stem in stems if named_like(stem, tensors)}
+    # With one tensor, input.npy and `input (2).npy` are two frames of it.
+    has_copies = any(_TRAILING_NUMBER.sub("", stem) in named for stem in set(stems) - named)
+    return bool(named) and not (has_copies and len(tensors) == 1)
 
 
 def _test_sets(folder: Path) -> list[Path]:
-    return sorted(folder.glob("test_data_set_*"), key=_natural)
+    return sorted(folder.glob("test_data_set_*"), key=_natural_order)
 
 
-def _listing(folder: Path, folders: bool) -> list[Path]:
-    shown = (path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
-    return sorted((path for path in shown if (path.is_dir() if folders else path.is_file())), key=_natural)
+def _files(folder: Path) -> list[Path]:
+    return [path for path in _visible(folder) if path.is_file()]
 
 
-def _natural(path: Path) -> str:
-    """Puts frame2 before frame10."""
-    return re.sub(r"\d+", lambda number: number[0].zfill(20), path.name)
+def _subfolders(folder: Path) -> list[Path]:
+    return [path for path in _visible(folder) if path.is_dir()]
+
+
+def _visible(folder: Path) -> list[Path]:
+    paths = (path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
+    return sorted(paths, key=_natural_order)
+
+
+def _natural_order(path: Path) -> tuple[list[int | str], str]:
+    """frame2 before frame10, in any letter case. Images have this order, and pair with tensors by place."""
+    parts = re.split(r"([0-9]+)", path.name.casefold())
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)], path.name

@@ -1,4 +1,4 @@
-"""Tells the formats apart, and reads one file."""
+"""Picks the reader for one tensor file."""
 
 from __future__ import annotations
 
@@ -9,25 +9,30 @@ from typing import Mapping, Sequence
 
 from trtdebug.errors import InputError
 from trtdebug.files import existing_file
+from trtdebug.model.engine_format import ENGINE_MAGIC, ENGINE_SUFFIXES
 from trtdebug.model.spec import TensorSpec
 from trtdebug.tensors import deepstream, npy, onnx_tensor, printed, trtexec
-from trtdebug.tensors.headerless import Raw
-from trtdebug.tensors.json_outline import outline
+from trtdebug.tensors.entries import Record, unnamed_record
+from trtdebug.tensors.headerless import RawValues
+from trtdebug.tensors.json_outline import PAYLOAD_START, outline
 from trtdebug.tensors.npz import read_npz
 from trtdebug.tensors.polygraphy_json import read_polygraphy
-from trtdebug.tensors.source import Record, lone
 
-RAW_SUFFIXES = {".raw", ".bin", ".dat", ".tensor", ".f32", ".f16", ".fp32", ".fp16"}
-TEXT_SUFFIXES = {".txt", ".csv", ".tsv"}
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
+IMAGE_SUFFIXES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".jp2", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
+    *(".ppm", ".pgm", ".pbm", ".pnm"),
+}
+_RAW_SUFFIXES = {".dat", ".tensor", ".f32", ".f16", ".fp32", ".fp16"}  # beside .raw and .bin
+_TEXT_SUFFIXES = {".txt", ".csv", ".tsv"}
 _PICKLE_SUFFIXES = {".pkl", ".pickle", ".pt", ".pth", ".joblib"}
-_OTHER_SUFFIXES = {".onnx", ".uff", ".caffemodel", ".prototxt", ".engine", ".plan", ".trt", ".h5", ".mat"}
-_OTHER_STARTS = (b"ptrt", b"ftrt", b"vtrt", b"TRT-")  # engines and calibration caches are also named .bin
-_HEAD_BYTES = 1 << 14
+_OTHER_SUFFIXES = {".onnx", ".uff", ".caffemodel", ".prototxt", ".pb", ".h5", ".mat", *ENGINE_SUFFIXES}
 
-_TENSOR_KEY = re.compile(rb'"(?:array|tensor)"\s*:\s*"|"dimensions"\s*:\s*"|"(?:lst|values)"\s*:\s*\[')
-_PICKLE = re.compile(rb"\x80(?:[\x04\x05]\x95|[\x02\x03](?:c[a-z]{4}|[]}]q\x00|\x8a\x0a))")
-_BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+# Raw values have no header, so these would pass for them under a name such as x.bin.
+_PICKLE_STARTS = (b"\x80\x04\x95", b"\x80\x05\x95")
+_OTHER_STARTS = (*ENGINE_MAGIC, b"TRT-")  # engines and calibration caches
+
+_HEAD_BYTES = 1 << 14
+_CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 
 
 @dataclass(frozen=True)
@@ -40,37 +45,29 @@ class Request:
 
 
 def recognise(path: Path) -> str | None:
-    """The format that a file's name and first bytes point to."""
+    """The format that a file's name and first bytes point to, or None if it may well be no tensor."""
     suffix, head = path.suffix.lower(), _head(path)
-    if head.startswith(npy.MAGIC) or (suffix == ".npy" and not head.startswith(b"PK")):
+    if head.startswith(npy.MAGIC):
         return "npy"
-    if suffix in (".npz", ".npy"):
-        return "npz"
+    if suffix in (".npy", ".npz"):
+        return "npz" if suffix == ".npz" or head.startswith(npy.ZIP_MAGIC) else "npy"
     if suffix == ".pb":
-        return (
-            "onnx"
-            if onnx_tensor.TEST_FILE.fullmatch(path.name) or onnx_tensor.is_tensor_proto(path)
-            else None
-        )
+        is_tensor = onnx_tensor.TEST_FILE.fullmatch(path.name) or onnx_tensor.is_tensor_proto(path)
+        return "onnx" if is_tensor else None
     if trtexec.RAW_NAME.fullmatch(path.name):
         return "trtexec"
     if deepstream.is_dump(path):
         return "deepstream"
     if suffix in (".raw", ".bin"):  # some uint8 images read as text, so these are never taken for it
         return None if head.startswith(_OTHER_STARTS) else "raw"
-    if not _BINARY.search(head):
-        if _TENSOR_KEY.search(head) and head.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] in b"[{":
-            return "json"
-        if printed.looks_like_numbers(head):
-            return "text"
-    return "raw" if suffix in RAW_SUFFIXES else None
+    return _text_format(head) or ("raw" if suffix in _RAW_SUFFIXES else None)
 
 
 def read_file(path: Path, request: Request) -> list[Record]:
     existing_file(path)
-    if path.suffix.lower() in _PICKLE_SUFFIXES or _PICKLE.match(_head(path)):
+    if path.suffix.lower() in _PICKLE_SUFFIXES or _head(path).startswith(_PICKLE_STARTS):
         raise InputError(f"{path}: is a pickle, which is never loaded", "save the tensor with np.save")
-    format = recognise(path) or _last_resort(path)
+    format = recognise(path) or _assumed_format(path)
     if format == "npy":
         return npy.read_npy(path)
     if format == "npz":
@@ -83,7 +80,9 @@ def read_file(path: Path, request: Request) -> list[Record]:
         return deepstream.read_dumps([path], list(request.specs), request.inputs)
     if format == "json":
         return read_json(path, request.runner)
-    return [lone(path, format, printed.Printed(path) if format == "text" else Raw(path))]
+    return [
+        unnamed_record(path, format, printed.PrintedValues(path) if format == "text" else RawValues(path))
+    ]
 
 
 def read_json(path: Path, runner: str | None = None) -> list[Record]:
@@ -94,19 +93,27 @@ def read_json(path: Path, runner: str | None = None) -> list[Record]:
     return read_polygraphy(path, document, runner)
 
 
-def _last_resort(path: Path) -> str:
-    """The user said that this is a tensor, so its reader may as well say what is wrong with it."""
+def _text_format(head: bytes) -> str | None:
+    if _CONTROL_BYTE.search(head):
+        return None
+    text = head.decode("utf-8-sig", "replace")
+    if text.lstrip().startswith(("[", "{")) and PAYLOAD_START.search(head):
+        return "json"
+    return "text" if printed.looks_like_numbers(text) else None
+
+
+def _assumed_format(path: Path) -> str:
+    """For a file that the user gave as a tensor: the format whose reader can best say what is wrong."""
     suffix, head = path.suffix.lower(), _head(path)
-    if suffix in TEXT_SUFFIXES or head.startswith((b"\xff\xfe[", b"\xff\xfe{")):
+    if suffix in _TEXT_SUFFIXES:
         return "text"
     if suffix == ".json":
-        outline(path)
+        outline(path)  # raises if it is not even JSON
         raise InputError(f"{path}: holds no tensors in the JSON forms of Polygraphy or trtexec")
-    if suffix in IMAGE_SUFFIXES | _OTHER_SUFFIXES | {".pb"} or head.startswith(_OTHER_STARTS):
-        raise InputError(
-            f"{path}: is not a whole tensor file", "give a .npy, .npz, raw, text, JSON or .pb tensor"
-        )
-    return "raw" if _BINARY.search(head) or not head.isascii() else "text"
+    if suffix in IMAGE_SUFFIXES | _OTHER_SUFFIXES or head.startswith(_OTHER_STARTS):
+        fix = "give a .npy, .npz, raw, text, JSON or .pb tensor"
+        raise InputError(f"{path}: is not a whole tensor file", fix)
+    return "raw" if _CONTROL_BYTE.search(head) or not head.isascii() else "text"
 
 
 def _head(path: Path) -> bytes:

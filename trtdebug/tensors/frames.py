@@ -12,7 +12,7 @@ from typing import Iterator, Mapping, Sequence, overload
 import numpy as np
 
 from trtdebug.errors import InputError
-from trtdebug.tensors.source import Cut, Entry, Record, Role
+from trtdebug.tensors.entries import Entry, Record, Role, Split
 from trtdebug.text import listing
 
 
@@ -34,8 +34,8 @@ class Facts:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Lazy reads come late, when a file may have gone."""
+def reporting_os_errors(path: Path) -> Iterator[None]:
+    """Turn an OSError into an InputError. Values are read late, when their file may have gone."""
     try:
         yield
     except OSError as error:
@@ -45,16 +45,16 @@ def reading(path: Path) -> Iterator[None]:
 class TensorFrame(Mapping[str, np.ndarray]):
     """One frame's tensors by name. Each is read when it is asked for, and is the caller's to keep."""
 
-    def __init__(self, record: Record, tensors: Mapping[str, tuple[Entry, Cut]], index: int) -> None:
+    def __init__(self, record: Record, tensors: Mapping[str, tuple[Entry, Split]], index: int) -> None:
         self._tensors = tensors
         self._index = index
         self.name = record.name if _frame_count(record, tensors) == 1 else f"{record.name}[{index}]"
         self.notes = record.notes
 
     def __getitem__(self, name: str) -> np.ndarray:
-        entry, cut = self._tensors[name]
-        with reading(entry.path):
-            return cut.read(self._index)
+        entry, split = self._tensors[name]
+        with reporting_os_errors(entry.path):
+            return split.read(self._index)
 
     def __contains__(self, name: object) -> bool:
         return name in self._tensors
@@ -66,9 +66,9 @@ class TensorFrame(Mapping[str, np.ndarray]):
         return len(self._tensors)
 
     def facts(self, name: str) -> Facts:
-        entry, cut = self._tensors[name]
-        with reading(entry.path):
-            return Facts(entry.format, entry.path, entry.role, *entry.source.rounding(), cut.misfit)
+        entry, split = self._tensors[name]
+        with reporting_os_errors(entry.path):
+            return Facts(entry.format, entry.path, entry.role, *entry.values.rounding(), split.misfit)
 
     def whole_file(self, name: str) -> np.ndarray | None:
         """All the bytes (uint8) of a raw file or numbers of a text file. None if a header gave the shape.
@@ -76,14 +76,14 @@ class TensorFrame(Mapping[str, np.ndarray]):
         A size can fit by accident: one frame of float64 is as long as two of float32.
         """
         entry = self._tensors[name][0]
-        with reading(entry.path):
-            return entry.source.whole()
+        with reporting_os_errors(entry.path):
+            return entry.values.whole()
 
 
 class Frames(Sequence[TensorFrame]):
     """Made on demand, since a raw file may hold millions of small frames."""
 
-    def __init__(self, groups: Sequence[tuple[Record, Mapping[str, tuple[Entry, Cut]]]]) -> None:
+    def __init__(self, groups: Sequence[tuple[Record, Mapping[str, tuple[Entry, Split]]]]) -> None:
         self._groups = groups
         self._starts = [0, *itertools.accumulate(_frame_count(*group) for group in groups)]
 
@@ -104,8 +104,8 @@ class Frames(Sequence[TensorFrame]):
         return TensorFrame(*self._groups[group], chosen - self._starts[group])
 
 
-def _frame_count(record: Record, tensors: Mapping[str, tuple[Entry, Cut]]) -> int:
-    counts = {cut.frames: entry.path.name for entry, cut in tensors.values()}
+def _frame_count(record: Record, tensors: Mapping[str, tuple[Entry, Split]]) -> int:
+    counts = {split.frames: entry.path.name for entry, split in tensors.values()}
     if len(counts) > 1:
         sizes = listing([f"{file} has {frames}" for frames, file in counts.items()])
         raise InputError(

@@ -1,4 +1,8 @@
-"""The structure of a JSON file of tensors, read without the gigabytes of values inside it."""
+"""The structure of a JSON file of tensors, read without the gigabytes of values inside it.
+
+`json.load` would hold the whole file in memory. So each tensor's values, its payload, are skipped, and only
+what remains goes to `json`.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +10,7 @@ import base64
 import io
 import json
 import re
+import sys
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -15,11 +20,11 @@ from trtdebug.tensors import npy
 MAX_OUTLINE_BYTES = 256 << 20  # Polygraphy spends 250 bytes on a tensor, so this is a million of them
 
 # Polygraphy's payloads are strings, and trtexec's are lists of numbers.
-_PAYLOAD = re.compile(rb'"(?:array|tensor)"\s{0,64}:\s{0,64}"|"values"\s{0,64}:\s{0,64}\[')
-_OVERLAP = 160  # longer than any match of _PAYLOAD
+PAYLOAD_START = re.compile(rb'"(?:array|tensor)"\s{0,64}:\s{0,64}"|"values"\s{0,64}:\s{0,64}\[')
+_OVERLAP = 160  # longer than any match of PAYLOAD_START
 _WINDOW = 4096
 _CHUNK = 1 << 20
-_MARK = "\0span"
+_SPAN_KEY = "\0span"  # marks the object that stands in for a payload
 
 
 class Span(NamedTuple):
@@ -39,7 +44,7 @@ def outline(path: Path) -> Any:
     with path.open("rb", buffering=0) as stream:
         text = _without_payloads(stream, path)
     try:
-        return json.loads(text, object_hook=lambda item: Span(*item[_MARK]) if _MARK in item else item)
+        return json.loads(text.decode("utf-8-sig"), object_hook=_span_or_object)
     except json.JSONDecodeError as error:
         place = repr(error.doc[error.pos :][:20]) if error.doc[error.pos :].strip() else "the end"
         raise InputError(f"{path}: is cut short or is not JSON: {error.msg} at {place}") from error
@@ -47,16 +52,20 @@ def outline(path: Path) -> Any:
         raise InputError(f"{path}: is not JSON in UTF-8") from error
 
 
+def _span_or_object(item: dict[str, Any]) -> Any:
+    return Span(*item[_SPAN_KEY]) if _SPAN_KEY in item else item
+
+
 def _without_payloads(stream: IO[bytes], path: Path) -> bytearray:
     text, position = bytearray(), 0
     while len(text) < MAX_OUTLINE_BYTES:
         stream.seek(position)
         window = stream.read(_WINDOW)
-        found = _PAYLOAD.search(window)
+        found = PAYLOAD_START.search(window)
         if found:
             start = position + found.end()
             end = _payload_end(stream, start, found[0][-1:], path)
-            text += window[: found.end() - 1] + json.dumps({_MARK: [start, end]}).encode()
+            text += window[: found.end() - 1] + json.dumps({_SPAN_KEY: [start, end]}).encode()
             position = end + 1
         elif len(window) < _WINDOW:
             return text + window
@@ -67,11 +76,13 @@ def _without_payloads(stream: IO[bytes], path: Path) -> bytearray:
 
 
 def _payload_end(stream: IO[bytes], start: int, opening: bytes, path: Path) -> int:
+    """Where the string or the flat list that `opening` began is closed."""
     if opening == b'"' and (end := _predicted_end(stream, start)):
         return end
     stream.seek(start)
     position, size, escaped = start, _WINDOW, b""
     while chunk := stream.read(size):
+        # Escapes are blanked out, including one whose backslash ended the chunk before.
         plain = (escaped + chunk).replace(b"\\\\", b"__").replace(b'\\"', b"__")[len(escaped) :]
         place = plain.find(b'"' if opening == b'"' else b"]")
         if place >= 0:
@@ -86,7 +97,7 @@ def _predicted_end(stream: IO[bytes], start: int) -> int:
     stream.seek(start)
     try:
         head = io.BytesIO(base64.b64decode(stream.read(512).partition(b'"')[0], validate=True))
-        size = npy.read_header(head, 1 << 62, "").nbytes + head.tell()
+        size = npy.read_header(head, sys.maxsize, "").nbytes + head.tell()
     except (ValueError, InputError):
         return 0
     end = start + (size + 2) // 3 * 4

@@ -14,6 +14,7 @@ VERSION = 1
 
 
 def check_version(document: dict[str, Any], kind: str, path: Path) -> dict[str, Any]:
+    """`document`, once it is known to be of this kind and of a version that this release reads."""
     if document["kind"] != kind:
         raise ValueError(f"it is not a {kind}")
     if document["version"] > VERSION:
@@ -22,15 +23,15 @@ def check_version(document: dict[str, Any], kind: str, path: Path) -> dict[str, 
 
 
 @contextmanager
-def trusting(path: Path) -> Iterator[None]:
-    """Lets a block take one of our documents at its word: any surprise means that the file is damaged."""
+def reporting_damage(path: Path) -> Iterator[None]:
+    """Lets a block use a parsed document unchecked: a missing key or a wrong type means a damaged file."""
     try:
         yield
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"{path}: is damaged ({type(error).__name__}: {error})", "make it again") from error
 
 
-def inside(folder: Path, name: str) -> Path:
+def path_inside(folder: Path, name: str) -> Path:
     """The file that a manifest names. An edited manifest cannot make us read or delete one elsewhere."""
     path = folder / name
     if path.name == ".." or folder.resolve() not in (path.parent.resolve() / path.name).parents:

@@ -7,7 +7,7 @@ from typing import Mapping, Sequence
 
 from trtdebug.errors import InputError
 from trtdebug.model.spec import TensorSpec
-from trtdebug.tensors.source import Entry, Record
+from trtdebug.tensors.entries import Entry, Record
 from trtdebug.text import listing
 
 
@@ -18,7 +18,8 @@ def match(record: Record, specs: Mapping[str, TensorSpec], role: str | None) -> 
     for entry in wanted:
         name = _spec_name(entry, len(wanted), specs) or entry.name
         # An identity model has an input and an output of one name.
-        name = f"{entry.role}:{name}" if name in named and entry.role != named[name].role else name
+        if name in named and entry.role != named[name].role:
+            name = f"{entry.role}:{name}"
         if name in named:
             raise InputError(f"{entry.path}: holds {name}, and so does {named[name].path}", "keep only one")
         named[name] = entry
@@ -30,18 +31,19 @@ def match(record: Record, specs: Mapping[str, TensorSpec], role: str | None) -> 
     return named
 
 
-def named_like(file_name: str, specs: Sequence[str]) -> list[str]:
-    """The tensors that a tool or a person could have saved under this name."""
-    if file_name in specs:
+def named_like(file_name: str, names: Sequence[str]) -> list[str]:
+    """The tensors that a tool or a person could have saved under this file name."""
+    if file_name in names:
         return [file_name]
-    head, _, tail = map(_skeleton, file_name.partition("..."))
+    simple = {name: _simplified(name) for name in names}
+    head, _, tail = map(_simplified, file_name.partition("..."))
     if "..." in file_name:  # trtexec drops the middle of a long name
-        return [s for s in specs if _skeleton(s).startswith(head) and _skeleton(s).endswith(tail)]
-    alike = [spec for spec in specs if _skeleton(spec) == head]
-    return alike or [spec for spec in specs if _skeleton(spec).lower() == head.lower()]
+        return [name for name in names if simple[name].startswith(head) and simple[name].endswith(tail)]
+    alike = [name for name in names if simple[name] == head]
+    return alike or [name for name in names if simple[name].lower() == head.lower()]
 
 
-def _skeleton(name: str) -> str:
+def _simplified(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")
 
 
@@ -49,20 +51,21 @@ def _has_role(entry: Entry, role: str | None) -> bool:
     return role is None or entry.role in (None, role) or (entry.role, role) == ("layer", "output")
 
 
-def _spec_name(entry: Entry, among: int, specs: Mapping[str, TensorSpec]) -> str | None:
+def _spec_name(entry: Entry, entry_count: int, specs: Mapping[str, TensorSpec]) -> str | None:
+    """The spec that an entry stands for: by position, then by name, then by size. None keeps its own name."""
     if entry.naming == "exact" or not specs:
         return None
     names = list(specs)
-    if entry.position is not None and among == len(names) > entry.position:
+    if entry.position is not None and entry_count == len(names) > entry.position:
         return names[entry.position]
     found = named_like(entry.name, names)
     if len(found) == 1:
         return found[0]
-    if not found and (entry.naming == "mangled" or among > 1):
+    if not found and (entry.naming == "mangled" or entry_count > 1):
         return None
     if len(names) == 1:
         return names[0]
-    suited = [name for name in found or names if entry.source.suits(specs[name])]
+    suited = [name for name in found or names if entry.values.suits(specs[name])]
     if len(suited) == 1:
         return suited[0]
     choices = listing([str(specs[name]) for name in suited or found or names])

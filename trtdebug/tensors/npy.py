@@ -14,12 +14,18 @@ import numpy as np
 
 from trtdebug.errors import InputError
 from trtdebug.model.spec import check_size
-from trtdebug.tensors.source import Record, Shaped, lone
+from trtdebug.tensors.entries import Record, ShapedValues, unnamed_record
 from trtdebug.text import shape_text
 
 MAGIC = b"\x93NUMPY"
+ZIP_MAGIC = b"PK"
+MAX_HEADER_BYTES = 1 << 14  # NumPy refuses a longer one
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, ValueError)
-_CHUNK = 1 << 20
+_HEADER_PARSERS = {
+    (1, 0): np.lib.format.read_array_header_1_0,
+    (2, 0): np.lib.format.read_array_header_2_0,
+    (3, 0): np.lib.format.read_array_header_2_0,  # differs only in the field names of structured types
+}
 
 
 class Header(NamedTuple):
@@ -31,19 +37,13 @@ class Header(NamedTuple):
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
-    def view(self, data: np.ndarray) -> np.ndarray:
-        """The array that these bytes stand for, in C order and this machine's byte order."""
-        values = data.view(self.dtype).reshape(self.shape, order="F" if self.fortran else "C")
-        return np.require(values, self.dtype.newbyteorder("="), ["C", "A"])
-
 
 def read_header(stream: IO[bytes], size: int, what: object) -> Header:
     """The header of a .npy of at most `size` bytes. The stream is left where the values start."""
     try:
-        first = np.lib.format.read_magic(stream) == (1, 0)
-        parse = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
+        parse = _HEADER_PARSERS[np.lib.format.read_magic(stream)]
         header = Header(*parse(stream))
-    except (ValueError, TypeError, SyntaxError, RecursionError, tokenize.TokenError) as error:
+    except (ValueError, KeyError, TypeError, SyntaxError, RecursionError, tokenize.TokenError) as error:
         raise InputError(
             f"{what}: has no readable .npy header", "if it holds only the values (tofile), name it .raw"
         ) from error
@@ -71,7 +71,9 @@ def header_bytes(shape: tuple[int, ...], dtype: np.dtype) -> bytes:
 
 
 def load_stream(stream: IO[bytes], size: int, what: object) -> np.ndarray:
-    return read_values(stream, read_header(stream, size, what), what)
+    read_header(stream, size, what)
+    stream.seek(0)
+    return native(np.lib.format.read_array(stream, allow_pickle=False))
 
 
 def load_npy(path: Path) -> np.ndarray:
@@ -82,15 +84,9 @@ def load_npy(path: Path) -> np.ndarray:
 def read_npy(path: Path) -> list[Record]:
     with path.open("rb") as stream:
         read_header(stream, path.stat().st_size, path)
-    return [lone(path, "npy", Shaped(lambda: load_npy(path)))]
+    return [unnamed_record(path, "npy", ShapedValues(lambda: load_npy(path)))]
 
 
-def read_values(stream: IO[bytes], header: Header, what: object) -> np.ndarray:
-    data = np.empty(header.nbytes, np.uint8)
-    filled = 0
-    while filled < len(data):  # in pieces, because a zip member's readinto makes a copy
-        step = stream.readinto(data[filled : filled + _CHUNK].data)  # type: ignore[attr-defined]
-        if not step:
-            raise InputError(f"{what}: is cut short")
-        filled += step
-    return header.view(data)
+def native(values: np.ndarray) -> np.ndarray:
+    """In C order and this machine's byte order."""
+    return np.require(values, values.dtype.newbyteorder("="), ["C", "A"])

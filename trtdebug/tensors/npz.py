@@ -16,12 +16,12 @@ import numpy as np
 from trtdebug.errors import InputError
 from trtdebug.model.spec import TensorSpec
 from trtdebug.tensors import npy
-from trtdebug.tensors.manifest import DUMP, check_version, trusting
-from trtdebug.tensors.source import Cut, Entry, Record, Role, Source, stamp
+from trtdebug.tensors.entries import ROLES, Entry, Record, Split, StoredValues, file_stamp
+from trtdebug.tensors.headerless import read_raw
+from trtdebug.tensors.manifest import DUMP, check_version, reporting_damage
 
-_ROLES: dict[str, Role] = {"input": "input", "output": "output", "layer": "layer"}
 # The zip comment spells the members' roles with one letter each, in capitals where stacking added an axis.
-_LETTERS = {name[0]: role for name, role in _ROLES.items()}
+_ROLE_OF_LETTER = {role[0]: role for role in ROLES}
 
 
 def read_npz(path: Path, specs: Container[str]) -> list[Record]:
@@ -32,17 +32,20 @@ def read_npz(path: Path, specs: Container[str]) -> list[Record]:
             f"{path}: is a PyTorch pickle, which is never loaded", "save the tensor with np.save"
         )
     keys = [member[:-4] for member in members if member.endswith(".npy")]
-    with trusting(path):
-        note = check_version(json.loads(comment), DUMP, path) if DUMP.encode() in comment else {"roles": ""}
-        if len(note["roles"]) == len(keys):
-            return [Record(path.name, [_own_entry(path, *pair, note) for pair in zip(keys, note["roles"])])]
+    if DUMP.encode() in comment:
+        with reporting_damage(path):
+            manifest = check_version(json.loads(comment), DUMP, path)
+            if len(manifest["roles"]) == len(keys):  # otherwise another tool has added or removed a member
+                return [Record(path.name, _own_entries(path, keys, manifest))]
     return [Record(path.name, [_foreign_entry(path, key, specs) for key in keys])]
 
 
-def _own_entry(path: Path, key: str, letter: str, note: dict[str, Any]) -> Entry:
-    role = _LETTERS[letter.lower()]
-    member = _Member(path, key, max(int(note["frames"]), 1), letter.isupper())
-    return Entry(key, path, "npz", member, role)
+def _own_entries(path: Path, keys: list[str], manifest: dict[str, Any]) -> list[Entry]:
+    frames = max(int(manifest["frames"]), 1)
+    return [
+        Entry(key, path, "npz", _Member(path, key, frames, letter.isupper()), _ROLE_OF_LETTER[letter.lower()])
+        for key, letter in zip(keys, manifest["roles"])
+    ]
 
 
 def _foreign_entry(path: Path, key: str, specs: Container[str]) -> Entry:
@@ -53,48 +56,54 @@ def _foreign_entry(path: Path, key: str, specs: Container[str]) -> Entry:
         return Entry(key, path, "npz", member, naming="none", position=int(key[4:]))
     prefix, _, name = key.partition(":")
     tensorflow = len(name) == 1 and name.isdigit() and name not in specs  # `input:0` is a whole name
-    if prefix in _ROLES and name and not tensorflow:
-        return Entry(name, path, "npz", member, _ROLES[prefix])
+    if prefix in ROLES and name and not tensorflow:
+        return Entry(name, path, "npz", member, prefix)
     return Entry(key, path, "npz", member)
 
 
 @dataclass(frozen=True)
-class _Member(Source):
+class _Member(StoredValues):
+    """Its first axis counts the frames. That axis is their batch axis, unless they were `stacked`."""
+
     path: Path
     key: str
     frames: int = 1
     stacked: bool = False
 
-    def cut(self, spec: TensorSpec | None) -> Cut:
-        return Cut(self.frames, self._read)
+    def split(self, spec: TensorSpec | None) -> Split:
+        return Split(self.frames, self._read)
 
     def _read(self, index: int) -> np.ndarray:
-        what, member = f"{self.path}, {self.key}", f"{self.key}.npy"
-        with _archive(self.path) as archive, archive.open(member) as stream:
-            header = npy.read_header(stream, archive.getinfo(member).file_size, what)
-            if self.frames == 1:
-                return npy.read_values(stream, header, what)
-            if header.shape[:1] != (self.frames,):
-                raise InputError(f"{what}: does not hold the {self.frames} frames that were written")
-            header = header._replace(shape=header.shape[1:] if self.stacked else (1, *header.shape[1:]))
-            start = stream.tell() + index * header.nbytes
-            with self.path.open("rb") as plain:  # zipfile would read all that it seeks past
-                plain.seek(_data_offset(plain, archive.getinfo(member)) + start)
-                return npy.read_values(plain, header, what)
+        what = f"{self.path}, {self.key}"
+        with _archive(self.path) as archive:
+            member = archive.getinfo(f"{self.key}.npy")
+            with archive.open(member) as stream:
+                if self.frames == 1:
+                    return npy.load_stream(stream, member.file_size, what)
+                header = npy.read_header(stream, member.file_size, what)
+                start = _data_offset(self.path, member) + stream.tell()
+        if header.shape[:1] != (self.frames,):
+            raise InputError(f"{what}: does not hold the {self.frames} frames that were written")
+        shape = header.shape[1:] if self.stacked else (1, *header.shape[1:])
+        return read_raw(self.path, header.dtype, shape, start + index * header.nbytes // self.frames)
 
 
-def _data_offset(stream: Any, member: zipfile.ZipInfo) -> int:
-    """Where an uncompressed member's bytes start: after a 30-byte header, its name and its extra field."""
+def _data_offset(path: Path, member: zipfile.ZipInfo) -> int:
+    """Where an uncompressed member starts in the file.
+
+    Seeking through zipfile would read all that it passes.
+    """
     if member.compress_type != zipfile.ZIP_STORED:
         raise zipfile.BadZipFile("it was compressed after trtdebug wrote it")
-    stream.seek(member.header_offset + 26)
-    return member.header_offset + 30 + int(np.frombuffer(stream.read(4), "<u2").sum())
+    # A 30-byte header ends with the lengths of the name and the extra field that follow it.
+    lengths = read_raw(path, np.dtype("<u2"), [2], member.header_offset + 26)
+    return member.header_offset + 30 + int(lengths.sum())
 
 
 @contextmanager
 def _archive(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
-        yield _opened(path, stamp(path))
+        yield _opened(path, file_stamp(path))
     except npy.ZIP_ERRORS as error:
         raise InputError(f"{path}: is not a whole .npz archive: {error}") from error
 

@@ -7,17 +7,19 @@ import mmap
 import re
 from itertools import islice
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
 from trtdebug.errors import InputError
 from trtdebug.model.spec import check_size
 from trtdebug.model.wire import fields
+from trtdebug.tensors.entries import Entry, Role, ShapedValues
 from trtdebug.tensors.narrow_floats import widened
-from trtdebug.tensors.source import Entry, Role, Shaped
 
 TEST_FILE = re.compile(r"(input|output)_(\d{1,6})\.pb")
-_DATA_TYPE, _SEGMENT, _NAME = 2, 3, 8
+_DATA_TYPE, _SEGMENT, _NAME = 2, 3, 8  # TensorProto's field numbers
+_WIRE_TYPE_BITS = 7  # of a field's first byte; 0 for an integer
 
 
 def is_tensor_proto(path: Path) -> bool:
@@ -28,21 +30,29 @@ def entry(path: Path) -> Entry:
     name = _name(path)
     if name is None:
         raise InputError(f"{path}: is not a whole ONNX tensor (sequences, optionals and graphs are not read)")
-    source = Shaped(lambda: _load(path))
-    found = TEST_FILE.fullmatch(path.name)
-    role: Role | None = None if not found else "input" if found[1] == "input" else "output"
+    values = ShapedValues(lambda: _load(path))
+    role, position = None, None
+    if found := TEST_FILE.fullmatch(path.name):
+        role, position = cast(Role, found[1]), int(found[2])
     if name:
-        return Entry(name, path, "onnx", source, role)
-    return Entry(path.stem, path, "onnx", source, role, "none", int(found[2]) if found else None)
+        return Entry(name, path, "onnx", values, role)
+    return Entry(path.stem, path, "onnx", values, role, naming="none", position=position)
 
 
 def _name(path: Path) -> str | None:
-    """The tensor's name, which may be empty, or None if the file holds another message."""
+    """The tensor's name, which may be empty, or None if the file holds another message.
+
+    A .pb may be a graph of gigabytes, so only its top-level fields are looked at.
+    """
     try:
         with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
             found = {field.number: field for field in islice(fields(data, 0, len(data)), 1000)}
             # Field 2 is an integer here, and a string or a message in a model. Sequences use field 3.
-            if _DATA_TYPE not in found or data[found[_DATA_TYPE].start] & 7 or _SEGMENT in found:
+            if (
+                _DATA_TYPE not in found
+                or data[found[_DATA_TYPE].start] & _WIRE_TYPE_BITS
+                or _SEGMENT in found
+            ):
                 return None
             return data[found[_NAME].body : found[_NAME].end].decode() if _NAME in found else ""
     except ValueError:

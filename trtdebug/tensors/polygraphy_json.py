@@ -1,4 +1,4 @@
-"""Polygraphy's saved inputs and results."""
+"""Reads the JSON of Polygraphy's --save-inputs and --save-outputs."""
 
 from __future__ import annotations
 
@@ -6,70 +6,56 @@ import io
 import json
 import zipfile
 from pathlib import Path
-from typing import IO, Any, Mapping
+from typing import Any, Sequence
 
 import numpy as np
 
 from trtdebug.errors import InputError
 from trtdebug.tensors import npy
+from trtdebug.tensors.entries import Entry, Record, Role, ShapedValues, unnamed_record
 from trtdebug.tensors.json_outline import Span
-from trtdebug.tensors.manifest import trusting
-from trtdebug.tensors.source import Entry, Record, Role, Shaped, lone
+from trtdebug.tensors.manifest import reporting_damage
 from trtdebug.text import listing, suggestion
 
 _CHUNK = 1 << 18  # of base64, so a multiple of 4; small enough to stay in the processor's cache
 
 
 def read_polygraphy(path: Path, document: Any, runner: str | None) -> list[Record]:
-    role: Role
-    notes: list[str]
-    with trusting(path):
+    with reporting_damage(path):
         if isinstance(document, list):
-            frames, role, notes = document, "input", []
-        elif "lst" in document:
-            results, notes = _chosen_runner(path, document["lst"], runner)
-            frames, role = [result["outputs"] for result in results], "output"
-        elif isinstance(document.get("array"), Span) or isinstance(document.get("tensor"), Span):
-            return [lone(path, "polygraphy", _source(path, path.stem, document))]
-        elif document.get("polygraphy_class") == "IterationResult":
-            frames, role, notes = [document["outputs"]], "output", []
-        else:
-            frames, role, notes = [document], "input", []
-        names = [f"{path.name}[{index}]" if len(frames) > 1 else path.name for index in range(len(frames))]
-        return [Record(name, _entries(path, frame, role), notes) for name, frame in zip(names, frames)]
+            return _records(path, document, "input")
+        if "lst" in document:
+            results, notes = _runner_results(path, document["lst"], runner)
+            return _records(path, [result["outputs"] for result in results], "output", notes)
+        if isinstance(document.get("array"), Span) or isinstance(document.get("tensor"), Span):
+            return [unnamed_record(path, "polygraphy", _values(path, path.stem, document))]
+        if document.get("polygraphy_class") == "IterationResult":
+            return _records(path, [document["outputs"]], "output")
+        return _records(path, [document], "input")
 
 
-def write_array(stream: IO[bytes], values: np.ndarray) -> None:
-    """One array as Polygraphy encodes it: a base64 .npy."""
-    import pybase64
-
-    data = values.reshape(-1).view(np.uint8)
-    head = npy.header_bytes(values.shape, values.dtype)
-    lead = -len(head) % 3  # pieces of base64 can be joined only at multiples of 3 bytes
-    stream.write(b'{"array": "' + pybase64.b64encode(head + data[:lead].tobytes()))
-    for start in range(lead, len(data), 3 * _CHUNK):
-        stream.write(pybase64.b64encode(data[start : start + 3 * _CHUNK].data))
-    stream.write(b'", "polygraphy_class": "ndarray"}')
-
-
-def _chosen_runner(path: Path, runs: list[Any], runner: str | None) -> tuple[list[Any], list[str]]:
-    if len(runs) == 1 or not runs:
+def _runner_results(path: Path, runs: list[Any], runner: str | None) -> tuple[list[Any], list[str]]:
+    """The iterations of `runner`, or else TensorRT's, or else the first. A note says which were taken."""
+    if len(runs) <= 1:
         return (runs[0][1] if runs else []), []
     names = [name for name, _ in runs]
-    matches = [place for place, name in enumerate(names) if name.startswith(runner or "trt")]
+    matches = [run for run in runs if run[0].startswith(runner or "trt")]
     if runner and not matches:
         raise InputError(f"{path}: holds no results of a runner called {runner}", suggestion(runner, names))
-    place = matches[0] if matches else 0
-    return runs[place][1], [
-        f"{path.name} holds results of {listing(names)}; those of {names[place]} were read"
-    ]
+    name, results = (matches or runs)[0]
+    return results, [f"{path.name} holds results of {listing(names)}; those of {name} were read"]
 
 
-def _entries(path: Path, frame: Mapping[str, Any], role: Role) -> list[Entry]:
-    return [Entry(name, path, "polygraphy", _source(path, name, item), role) for name, item in frame.items()]
+def _records(path: Path, iterations: list[Any], role: Role, notes: Sequence[str] = ()) -> list[Record]:
+    records = []
+    for index, arrays in enumerate(iterations):
+        entries = [Entry(key, path, "polygraphy", _values(path, key, arrays[key]), role) for key in arrays]
+        name = f"{path.name}[{index}]" if len(iterations) > 1 else path.name
+        records.append(Record(name, entries, list(notes)))
+    return records
 
 
-def _source(path: Path, name: str, item: Any) -> Shaped:
+def _values(path: Path, name: str, item: Any) -> ShapedValues:
     while not isinstance(item, Span):  # LazyArray and FormattedArray wrap the array
         if "tensor" in item:
             raise InputError(
@@ -77,22 +63,23 @@ def _source(path: Path, name: str, item: Any) -> Shaped:
                 "have the data loader yield NumPy arrays, and save again",
             )
         item = item["values"] if "values" in item else item["array"]
-    return Shaped(lambda: _decode(path, item, f"{path}, {name}"))
+    return ShapedValues(lambda: _decode(path, item, f"{path}, {name}"))
 
 
 def _decode(path: Path, span: Span, what: str) -> np.ndarray:
     try:
-        data = _base64(path, span)
+        data = _read_base64(path, span)
     except ValueError:
-        data = _escaped(path, span, what)
-    if data[:2].tobytes() == b"PK":
+        data = _read_escaped(path, span, what)
+    if data[:2].tobytes() == npy.ZIP_MAGIC:
         return _first_member(data.tobytes(), what)
-    head = io.BytesIO(data[: 1 << 14].tobytes())
+    head = io.BytesIO(data[: npy.MAX_HEADER_BYTES].tobytes())
     header = npy.read_header(head, len(data), what)
-    return header.view(data[head.tell() : head.tell() + header.nbytes])
+    values = data[head.tell() :][: header.nbytes].view(header.dtype)  # NumPy's own reader would copy them
+    return npy.native(values.reshape(header.shape, order="F" if header.fortran else "C"))
 
 
-def _base64(path: Path, span: Span) -> np.ndarray:
+def _read_base64(path: Path, span: Span) -> np.ndarray:
     """Decoded in pieces straight into the array, so that only the tensor itself is ever in memory."""
     import pybase64
 
@@ -107,13 +94,13 @@ def _base64(path: Path, span: Span) -> np.ndarray:
     return data[:filled]
 
 
-def _escaped(path: Path, span: Span, what: str) -> np.ndarray:
+def _read_escaped(path: Path, span: Span, what: str) -> np.ndarray:
     """Old releases stored the bytes as latin-1 text, and some JSON tools write base64's / as \\/."""
     import pybase64
 
     try:
         data = json.loads(b'"' + span.read(path) + b'"').encode("latin-1")
-        if not data.startswith((npy.MAGIC, b"PK")):
+        if not data.startswith((npy.MAGIC, npy.ZIP_MAGIC)):
             data = pybase64.b64decode(data, validate=True)
     except ValueError as error:
         raise InputError(f"{what}: the values are damaged") from error

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Literal, Sequence
+from typing import Literal, Mapping, Sequence
 
 from trtdebug.errors import InputError
 from trtdebug.files import PathLike
 from trtdebug.model.spec import TensorSpec
+from trtdebug.tensors.entries import Entry, Record, Split
 from trtdebug.tensors.folders import holds_tensors, read_folder
 from trtdebug.tensors.formats import Request, read_file, recognise
-from trtdebug.tensors.frames import Frames, TensorFrame, reading
+from trtdebug.tensors.frames import Frames, TensorFrame, reporting_os_errors
 from trtdebug.tensors.matching import match
-from trtdebug.tensors.source import Cut, Entry
 
 
 def is_tensor_file(path: PathLike) -> bool:
@@ -33,7 +33,7 @@ def read_tensors(
     model_inputs: Sequence[TensorSpec] = (),
     runner: str | None = None,
 ) -> Sequence[TensorFrame]:
-    """One lazy mapping for each frame, never none. Each also has `name`, `notes` and `facts(tensor)`.
+    """One lazy mapping for each frame, and at least one. Each has `name`, `notes` and `facts(tensor)`.
 
     `specs` name the tensors that the file does not, and shape headerless data, which comes flat without them.
     `role` picks one side where the source holds both; inner layers count as outputs. With `strict=False`, a
@@ -45,24 +45,28 @@ def read_tensors(
     """
     place = Path(path)
     request = Request({spec.name: spec for spec in specs}, model_inputs, runner)
-    with reading(place):
+    with reporting_os_errors(place):
         records = read_folder(place, request) if place.is_dir() else read_file(place, request)
-        groups = []
-        for record in records:
-            entries = match(record, request.specs, role).items()
-            cuts = {name: (entry, _cut(entry, request.specs.get(name), strict)) for name, entry in entries}
-            # A folder may hold inputs.json beside outputs.json: a file of the other role is no frame.
-            if cuts or not record.entries or record.counted:
-                groups.append((record, cuts))
-    if not any(cuts for _, cuts in groups):
-        other = {"input": ", only outputs", "output": ", only inputs"}.get(role or "")
-        held = other if other and any(record.entries for record in records) else ""
+        groups = [(record, _wanted_tensors(record, request.specs, role, strict)) for record in records]
+    if not any(tensors for _, tensors in groups):
+        other = "outputs" if role == "input" else "inputs"
+        held = f", only {other}" if role and any(record.entries for record in records) else ""
         raise InputError(f"{place}: holds no {role or 'tensor'}s{held}")
-    return Frames(groups)
+    # A folder may hold inputs.json beside outputs.json: a file of the other role is no frame.
+    return Frames([(record, tensors) for record, tensors in groups if tensors or _stays_a_frame(record)])
 
 
-def _cut(entry: Entry, spec: TensorSpec | None, strict: bool) -> Cut:
-    cut = entry.source.cut(spec)
-    if strict and cut.misfit:
-        raise InputError(f"{entry.path}: {cut.misfit}", cut.fix)
-    return cut
+def _stays_a_frame(record: Record) -> bool:
+    return record.keep_if_empty or not record.entries
+
+
+def _wanted_tensors(
+    record: Record, specs: Mapping[str, TensorSpec], role: str | None, strict: bool
+) -> dict[str, tuple[Entry, Split]]:
+    tensors = {}
+    for name, entry in match(record, specs, role).items():
+        split = entry.values.split(specs.get(name))
+        if strict and split.misfit:
+            raise InputError(f"{entry.path}: {split.misfit}", split.fix)
+        tensors[name] = entry, split
+    return tensors

@@ -8,9 +8,7 @@ from typing import Iterator, Mapping, Sequence
 import numpy as np
 
 from trtdebug.errors import InputError
-from trtdebug.tensors.source import Role
-
-ROLES: tuple[Role, ...] = ("input", "output", "layer")
+from trtdebug.tensors.entries import ROLES, Role
 
 
 @dataclass(frozen=True)
@@ -26,9 +24,8 @@ class Frame:
         """A layer that is also an input or an output stands once."""
         ends = {*self.inputs, *self.outputs}  # asking a lazy mapping with `in` may compute the tensor
         layers = [name for name in self.layers if name not in ends]
-        return [
-            (role, name) for role, side in zip(ROLES, (self.inputs, self.outputs, layers)) for name in side
-        ]
+        sides = zip(ROLES, (self.inputs, self.outputs, layers))
+        return [(role, name) for role, side in sides for name in side]
 
     def tensors(self, roles: Sequence[Role] = ROLES) -> Iterator[tuple[Role, str, np.ndarray]]:
         """Each tensor in C order and little-endian."""

@@ -13,11 +13,11 @@ import numpy as np
 from trtdebug.errors import InputError
 from trtdebug.model.spec import TensorSpec, check_size
 from trtdebug.tensors import printed
+from trtdebug.tensors.entries import Entry, Record, Rounding, ShapedValues, Split, StoredValues
 from trtdebug.tensors.headerless import read_raw
 from trtdebug.tensors.json_outline import Span
-from trtdebug.tensors.manifest import trusting
+from trtdebug.tensors.manifest import reporting_damage
 from trtdebug.tensors.narrow_floats import CARRIERS, ROUNDING, widened
-from trtdebug.tensors.source import Cut, Entry, Record, Role, Rounding, Shaped, Source
 from trtdebug.text import shape_text
 
 RAW_NAME = re.compile(r"(.+)\.(input|output)\.((?:\d{1,18}\.)*\d{1,18}|)\.([a-z][a-z0-9]*)\.raw")
@@ -30,12 +30,12 @@ _SIX_DIGITS = Rounding(relative=5e-6)  # C++ streams' default
 
 def read_exported(path: Path, document: list[Any]) -> list[Record]:
     entries = []
-    with trusting(path):
+    with reporting_damage(path):
         for item in document:
             sizes = item["dimensions"].strip()
             shape = tuple(int(size) for size in sizes.split("x")) if sizes not in ("", "scalar") else ()
-            source = _Exported(path, item["name"], shape, Span(*item["values"]))
-            entries.append(Entry(str(item["name"]), path, "trtexec-json", source, "output"))
+            values = _Exported(path, item["name"], shape, Span(*item["values"]))
+            entries.append(Entry(str(item["name"]), path, "trtexec-json", values, "output"))
     return [Record(path.name, entries)]
 
 
@@ -44,21 +44,22 @@ def read_bindings(name: str, paths: Sequence[Path]) -> list[Record]:
 
 
 @dataclass(frozen=True)
-class _Exported(Source):
+class _Exported(StoredValues):
     path: Path
     name: str
     shape: tuple[int, ...]
     span: Span
 
-    def cut(self, spec: TensorSpec | None) -> Cut:
-        return Cut(1, lambda _: self._read(spec))
+    def split(self, spec: TensorSpec | None) -> Split:
+        return Split(1, lambda _: self._read(spec))
 
     def rounding(self) -> Rounding:
         return _SIX_DIGITS
 
     def _read(self, spec: TensorSpec | None) -> np.ndarray:
         what = f"{self.path}, {self.name}"
-        values = printed.typed(printed.parse(b"[" + self.span.read(self.path), what).values, spec)
+        text = b"[" + self.span.read(self.path)  # the bracket says that its commas are no decimal marks
+        values = printed.in_spec_type(printed.parse(text, what).values, spec)
         known = math.prod(size for size in self.shape if size != -1)
         times, spare = divmod(values.size, known) if known else (1, values.size)
         if spare or self.shape.count(-1) > 1 or (not times and -1 not in self.shape):
@@ -73,9 +74,8 @@ class _Exported(Source):
 
 
 def _binding(path: Path) -> Entry:
-    name, side, sizes, kind = RAW_NAME.findall(path.name)[0]
+    name, role, sizes, kind = RAW_NAME.findall(path.name)[0]
     shape = [int(size) for size in sizes.split(".") if size]
-    role: Role = "input" if side == "input" else "output"
 
     def load() -> np.ndarray:
         if kind not in _DTYPES:
@@ -88,4 +88,4 @@ def _binding(path: Path) -> Entry:
             )
         return widened(read_raw(path, _DTYPES[kind], shape), kind)
 
-    return Entry(name, path, "trtexec-raw", Shaped(load, ROUNDING.get(kind, 0.0)), role, "mangled")
+    return Entry(name, path, "trtexec-raw", ShapedValues(load, ROUNDING.get(kind, 0.0)), role, "mangled")

@@ -9,12 +9,11 @@ from typing import Iterable, Iterator, Sequence
 from trtdebug.errors import InputError, SetupError
 from trtdebug.files import PathLike, atomic, refuse_overwrite
 from trtdebug.tensors.sample import Frame
-from trtdebug.tensors.trtexec_command import trtexec_command
 from trtdebug.tensors.write_file import write_single
 from trtdebug.tensors.write_folder import write_folder
 from trtdebug.text import suggestion
 
-__all__ = ["FORMATS", "Frame", "dump_format", "trtexec_command", "write_dump"]
+__all__ = ["FORMATS", "Frame", "dump_format", "write_dump"]
 
 FORMATS = ("npy", "raw", "text", "trtexec", "polygraphy")
 _FILE_FORMATS = {
@@ -41,9 +40,9 @@ def write_dump(
     refuse_overwrite(target, protected)
     if _file_format(path):
         with atomic(target) as scratch:
-            write_single(target, scratch, _some(frames, target), format)
+            write_single(target, scratch, _refusing_none(frames, target), format)
         return [target]
-    return _write_folder(target, _some(frames, target), format, protected)
+    return _write_folder(target, _refusing_none(frames, target), format, protected)
 
 
 def dump_format(path: PathLike, format: str | None) -> str:
@@ -76,7 +75,7 @@ def _write_folder(
         raise SetupError(f"{target}: cannot be written: {error.strerror or error}") from error
 
 
-def _some(frames: Iterable[Frame], target: Path) -> Iterator[Frame]:
+def _refusing_none(frames: Iterable[Frame], target: Path) -> Iterator[Frame]:
     """An empty dump would replace a real one."""
     found = False
     for frame in frames:

@@ -13,14 +13,17 @@ from typing import IO, Iterable, Iterator
 import numpy as np
 
 from trtdebug.errors import InputError
-from trtdebug.tensors.encoders import ENCODERS, PolygraphyFile, write_raw
+from trtdebug.tensors.encoders import ENCODERS, write_raw
 from trtdebug.tensors.manifest import DUMP, VERSION
 from trtdebug.tensors.npy import header_bytes
+from trtdebug.tensors.polygraphy_writer import PolygraphyWriter
 from trtdebug.tensors.sample import Frame
 from trtdebug.text import listing, shape_text
 
 _USE_A_FOLDER = "give a folder instead"
 _CHUNK = 1 << 20
+_MAX_ZIP_COMMENT = 0xFFFF
+_MAX_MEMBER_NAME = 4096
 
 
 def write_single(target: Path, scratch: Path, frames: Iterable[Frame], format: str) -> None:
@@ -32,8 +35,9 @@ def write_single(target: Path, scratch: Path, frames: Iterable[Frame], format: s
             with tempfile.TemporaryDirectory(prefix=scratch.name, dir=scratch.parent) as spool:
                 _write_numpy(target, stream, frames, Path(spool))
         else:
-            for _, _, values in _alike(target, _one_tensor(target, frames)):
-                ENCODERS[format][1](stream, values)
+            _, encode = ENCODERS[format]
+            for _, _, values in _matching_tensors(target, _one_tensor(target, frames)):
+                encode(stream, values)
 
 
 def _one_tensor(target: Path, frames: Iterable[Frame]) -> Iterator[Frame]:
@@ -68,7 +72,7 @@ class _Stack:
         self.file.unlink()
 
 
-def _alike(target: Path, frames: Iterable[Frame]) -> Iterator[tuple[str, str, np.ndarray]]:
+def _matching_tensors(target: Path, frames: Iterable[Frame]) -> Iterator[tuple[str, str, np.ndarray]]:
     """The tensors of frames that can share a file, because all have the same names, shapes and types."""
     names: list[tuple[str, str]] | None = None
     kinds: dict[str, str] = {}
@@ -87,7 +91,7 @@ def _alike(target: Path, frames: Iterable[Frame]) -> Iterator[tuple[str, str, np
 def _write_numpy(target: Path, stream: IO[bytes], frames: Iterable[Frame], spool: Path) -> None:
     archive = target.suffix.lower() == ".npz"
     stacks: dict[str, _Stack] = {}
-    for role, name, values in _alike(target, frames if archive else _one_tensor(target, frames)):
+    for role, name, values in _matching_tensors(target, frames if archive else _one_tensor(target, frames)):
         stack = stacks.setdefault(name, _Stack(spool / str(len(stacks)), role, values.shape, values.dtype))
         stack.frames += 1
         with stack.file.open("ab") as spooled:
@@ -102,7 +106,8 @@ def _write_archive(target: Path, stream: IO[bytes], stacks: dict[str, _Stack]) -
     roles = "".join(s.role[0].upper() if s.adds_axis else s.role[0] for s in stacks.values())
     frames = next(iter(stacks.values())).frames
     comment = json.dumps({"kind": DUMP, "version": VERSION, "frames": frames, "roles": roles}).encode()
-    if len(comment) > 0xFFFF or not all(name.isprintable() and len(name) < 4096 for name in stacks):
+    names_fit = all(name.isprintable() and len(name) < _MAX_MEMBER_NAME for name in stacks)
+    if len(comment) > _MAX_ZIP_COMMENT or not names_fit:
         raise InputError(f"{target}: a zip archive cannot hold these tensors' names", _USE_A_FOLDER)
     with zipfile.ZipFile(stream, "w") as archive:
         archive.comment = comment
@@ -112,12 +117,12 @@ def _write_archive(target: Path, stream: IO[bytes], stacks: dict[str, _Stack]) -
 
 
 def _write_polygraphy(target: Path, stream: IO[bytes], frames: Iterable[Frame]) -> None:
-    file, sides = None, set()
+    writer, are_inputs = None, set()
     for frame in frames:
-        sides |= {role == "input" for role, _ in frame.names()}
-        if len(sides) > 1:
+        are_inputs |= {role == "input" for role, _ in frame.names()}
+        if len(are_inputs) > 1:
             raise InputError(f"{target}: Polygraphy keeps inputs and outputs in two files", _USE_A_FOLDER)
-        file = file or PolygraphyFile(stream, results=not frame.inputs)
-        file.add((name, values) for _, name, values in frame.tensors())
-    if file:
-        file.finish()
+        writer = writer or PolygraphyWriter(stream, results=not frame.inputs)
+        writer.add_iteration((name, values) for _, name, values in frame.tensors())
+    if writer:
+        writer.finish()

@@ -16,12 +16,13 @@ import numpy as np
 from trtdebug.errors import InputError
 from trtdebug.files import PathLike, refuse_overwrite, write_file
 from trtdebug.tensors.dumps import is_dump, read_manifest
-from trtdebug.tensors.encoders import ENCODERS, PolygraphyFile
-from trtdebug.tensors.manifest import DUMP, DUMP_FILE, VERSION, inside, trusting
+from trtdebug.tensors.encoders import ENCODERS
+from trtdebug.tensors.entries import Role
+from trtdebug.tensors.manifest import DUMP, DUMP_FILE, VERSION, path_inside, reporting_damage
+from trtdebug.tensors.polygraphy_writer import PolygraphyWriter
 from trtdebug.tensors.sample import Frame
-from trtdebug.tensors.source import Role
 
-_MOST_LETTERS = 100
+_MAX_NAME_LENGTH = 100
 _WINDOWS_DEVICES = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
 _POLYGRAPHY_FILES: dict[str, tuple[Role, ...]] = {
     "inputs.json": ("input",),
@@ -32,17 +33,16 @@ _POLYGRAPHY_FILES: dict[str, tuple[Role, ...]] = {
 def write_folder(
     target: Path, frames: Iterable[Frame], format: str, protect: Sequence[PathLike]
 ) -> list[Path]:
+    """Everything goes to a hidden folder first, on the target's file system so that moves are renames."""
     home = target if target.is_dir() else target.resolve().parent
-    stage = (
-        home / f".{uuid.uuid4().hex[:12]}.partial"
-    )  # on the target's file system, so that moves are renames
+    stage = home / f".{uuid.uuid4().hex[:12]}.partial"
     try:
         stage.mkdir(parents=True)
         listed = _stage_polygraphy(stage, frames) if format == "polygraphy" else _stage(stage, frames, format)
         files = list(dict.fromkeys(tensor["file"] for frame in listed for tensor in frame["tensors"]))
         manifest = {"kind": DUMP, "version": VERSION, "format": format, "files": files, "frames": listed}
         (stage / DUMP_FILE).write_text(json.dumps(manifest, indent=1) + "\n")
-        if not _renamed(stage, target):
+        if not _rename_if_new(stage, target):
             with _locked(target):
                 _merge(stage, target, files, protect)
     finally:
@@ -50,18 +50,18 @@ def write_folder(
     return [target / file for file in files]
 
 
-def safe_name(name: str, taken: set[str]) -> str:
+def _safe_name(name: str, taken: set[str]) -> str:
     """A name that any file system accepts and that differs from those `taken` by more than letter case."""
-    plain = re.sub(r"[^A-Za-z0-9_-]+", "_", name).strip("_-")[-_MOST_LETTERS:].lstrip("-") or "tensor"
+    plain = re.sub(r"[^A-Za-z0-9_-]+", "_", name).strip("_-")[-_MAX_NAME_LENGTH:].lstrip("-") or "tensor"
     plain += "_" if _WINDOWS_DEVICES.fullmatch(plain) else ""
-    unique = plain
+    unique = f"{plain}-{len(taken)}" if plain.lower() in taken else plain
     while unique.lower() in taken:
-        unique = f"{plain}-{len(taken)}" if unique == plain else f"{unique}_"
+        unique += "_"
     taken.add(unique.lower())
     return unique
 
 
-def _listed(file: str, role: str, name: str, values: np.ndarray) -> dict[str, Any]:
+def _manifest_entry(file: str, role: str, name: str, values: np.ndarray) -> dict[str, Any]:
     return {"name": name, "role": role, "file": file, "shape": values.shape, "dtype": values.dtype.name}
 
 
@@ -69,40 +69,41 @@ def _stage(stage: Path, frames: Iterable[Frame], format: str) -> list[dict[str, 
     suffix, encode = ENCODERS[format]
     listed: list[dict[str, Any]] = []
     for index, frame in enumerate(frames):
-        folder = f"{index:04d}.{safe_name(Path(frame.name).stem, set())}"  # no tensor's file has such a name
+        folder = f"{index:04d}.{_safe_name(Path(frame.name).stem, set())}"  # no tensor's file has such a name
         (stage / folder).mkdir()
         taken: set[str] = set()
         tensors = []
         for role, name, values in frame.tensors():
-            file = f"{folder}/{safe_name(name, taken)}{suffix}"
+            file = f"{folder}/{_safe_name(name, taken)}{suffix}"
             with (stage / file).open("wb") as stream:
                 encode(stream, values)
-            tensors.append(_listed(file, role, name, values))
+            tensors.append(_manifest_entry(file, role, name, values))
         listed.append({"name": frame.name, "tensors": tensors})
     if len(listed) == 1:  # a single frame needs no folder of its own
         for tensor in tensors:
-            nested, tensor["file"] = tensor["file"], Path(tensor["file"]).name
-            (stage / nested).rename(stage / tensor["file"])
+            nested = stage / tensor["file"]
+            nested.rename(stage / nested.name)
+            tensor["file"] = nested.name
         (stage / folder).rmdir()
     return listed
 
 
 def _stage_polygraphy(stage: Path, frames: Iterable[Frame]) -> list[dict[str, Any]]:
-    def noted(frame: Frame, file: str) -> Iterator[tuple[str, np.ndarray]]:
+    def listing_each(frame: Frame, file: str) -> Iterator[tuple[str, np.ndarray]]:
         for role, name, values in frame.tensors(_POLYGRAPHY_FILES[file]):
-            listed[-1]["tensors"].append(_listed(file, role, name, values))
+            listed[-1]["tensors"].append(_manifest_entry(file, role, name, values))
             yield name, values
 
     listed: list[dict[str, Any]] = []
     with ExitStack() as opened:
         writers = {
-            file: PolygraphyFile(opened.enter_context((stage / file).open("wb")), results="output" in roles)
+            file: PolygraphyWriter(opened.enter_context((stage / file).open("wb")), results="output" in roles)
             for file, roles in _POLYGRAPHY_FILES.items()
         }
         for frame in frames:
             listed.append({"name": frame.name, "tensors": []})
             for file, writer in writers.items():
-                writer.add(noted(frame, file))
+                writer.add_iteration(listing_each(frame, file))
         for writer in writers.values():
             writer.finish()
     for unused in set(writers) - {tensor["file"] for frame in listed for tensor in frame["tensors"]}:
@@ -110,7 +111,7 @@ def _stage_polygraphy(stage: Path, frames: Iterable[Frame]) -> list[dict[str, An
     return listed
 
 
-def _renamed(stage: Path, target: Path) -> bool:
+def _rename_if_new(stage: Path, target: Path) -> bool:
     """A folder that exists is never swapped for another: it may be a shell's directory or a mount point."""
     if not target.exists():
         try:
@@ -136,21 +137,16 @@ def _locked(folder: Path) -> Iterator[None]:
 
 def _merge(stage: Path, target: Path, files: list[str], protect: Sequence[PathLike]) -> None:
     """Swap an earlier dump's files for the staged ones."""
-    with trusting(target / DUMP_FILE):
+    with reporting_damage(target / DUMP_FILE):
         earlier = read_manifest(target, finished=False)["files"] if is_dump(target) else []
-        old, new = ({inside(target, file) for file in group} for group in (earlier, files))
+        old, new = ({path_inside(target, file) for file in group} for group in (earlier, files))
     for path in old | new:
         refuse_overwrite(path, protect)
     for path in sorted(new):
-        in_the_way = path.parent if path.parent.is_file() else path
-        if path.is_dir() or (os.path.lexists(in_the_way) and in_the_way not in old):
-            raise InputError(
-                f"{in_the_way}: is in the way, and is no part of a dump", "choose another folder"
-            )
+        _refuse_foreign_file(path, old)
     # Until the real manifest lands, readers refuse the folder and the next dump knows which files are ours.
-    write_file(
-        target / DUMP_FILE, json.dumps({"kind": DUMP, "version": VERSION, "files": [*earlier, *files]})
-    )
+    unfinished = {"kind": DUMP, "version": VERSION, "files": [*earlier, *files]}
+    write_file(target / DUMP_FILE, json.dumps(unfinished))
     for path in old:
         path.unlink(missing_ok=True)
     for folder in {path.parent for path in old} - {target}:
@@ -159,3 +155,10 @@ def _merge(stage: Path, target: Path, files: list[str], protect: Sequence[PathLi
     for file in [*files, DUMP_FILE]:
         (target / file).parent.mkdir(exist_ok=True)
         (stage / file).replace(target / file)
+
+
+def _refuse_foreign_file(path: Path, earlier: set[Path]) -> None:
+    """Stop unless `path` is free, or is taken by a file of the earlier dump."""
+    obstacle = path.parent if path.parent.is_file() else path
+    if path.is_dir() or (os.path.lexists(obstacle) and obstacle not in earlier):
+        raise InputError(f"{obstacle}: is in the way, and is no part of a dump", "choose another folder")

@@ -12,9 +12,7 @@ from trtdebug.errors import InputError, SetupError
 from trtdebug.model.floats import bfloat16_bits, from_bfloat16
 from trtdebug.model.spec import TensorSpec
 from trtdebug.runners.tensorrt.api import NUMPY_TYPES
-
-_CHANNELS_LAST = {"HWC", "HWC8", "HWC16", "DHWC", "DHWC8"}
-_CHANNEL_BLOCKS = {"CHW2", "CHW4", "CHW16", "CHW32", "CDHW32"}
+from trtdebug.tensors import vectorised
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ class Binding:
     def empty(self, shape: Sequence[int]) -> np.ndarray:
         """Room for a tensor of `shape`, as the device stores it."""
         dtype = "uint16" if self.dtype == "bfloat16" else self.dtype
-        return np.empty(math.prod(self._padded(shape)), dtype)
+        return np.empty(math.prod(vectorised.shape_in_memory(shape, self.format, self.block)), dtype)
 
     def pack(self, values: np.ndarray) -> np.ndarray:
         if self.dtype == "bfloat16":
@@ -60,38 +58,12 @@ class Binding:
                 raise InputError(
                     f"the engine takes {self.name} as {self.dtype}, which cannot hold these values"
                 )
-        if self.format != "LINEAR":
-            padding = [(0, a - b) for a, b in zip(self._padded(values.shape), values.shape)]
-            stored = np.pad(stored, padding)
-            stored = np.moveaxis(stored.reshape(self._split(stored.shape)), self._channel_axis, -1)
-        return np.ascontiguousarray(stored).reshape(-1)
+        return vectorised.pack(stored, self.format, self.block)
 
     def unpack(self, stored: np.ndarray, shape: Sequence[int]) -> np.ndarray:
         if self.dtype == "bfloat16":
             stored = from_bfloat16(stored)
-        if self.format == "LINEAR":
-            return stored.reshape(shape)
-        padded = self._padded(shape)
-        groups = list(self._split(padded))
-        groups.append(groups.pop(self._channel_axis))
-        values = np.moveaxis(stored.reshape(groups), -1, self._channel_axis).reshape(padded)
-        return np.ascontiguousarray(values[tuple(slice(n) for n in shape)])
-
-    @property
-    def _channel_axis(self) -> int:
-        return -4 if "D" in self.format else -3
-
-    def _padded(self, shape: Sequence[int]) -> tuple[int, ...]:
-        padded = list(shape)
-        if self.format != "LINEAR":
-            padded[self._channel_axis] += -padded[self._channel_axis] % self.block
-        return tuple(padded)
-
-    def _split(self, padded: Sequence[int]) -> tuple[int, ...]:
-        """The shape with its channels split into blocks, of which the inner one is stored last."""
-        axis = self._channel_axis
-        inner = padded[axis] if self.format in _CHANNELS_LAST else self.block
-        return (*padded[:axis], padded[axis] // inner, inner, *padded[axis + 1 :])
+        return vectorised.unpack(stored, shape, self.format, self.block)
 
 
 def read_bindings(engine: Any, implicit_batch: bool) -> list[Binding]:
@@ -139,7 +111,7 @@ def _dtype(name: str, dtype: str) -> str:
 
 
 def _format(name: str, layout: str) -> str:
-    if layout not in {"LINEAR", *_CHANNELS_LAST, *_CHANNEL_BLOCKS}:
+    if layout not in {"LINEAR", *vectorised.CHANNEL_BLOCKS}:
         raise SetupError(
             f"the engine's tensor {name} is stored as {layout}", "rebuild it with linear I/O", "unsupported"
         )

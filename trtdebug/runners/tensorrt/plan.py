@@ -9,10 +9,8 @@ from pathlib import Path
 
 from trtdebug.errors import InputError
 from trtdebug.files import PathLike, existing_file
+from trtdebug.model.engine_format import ENGINE_MAGIC, ENGINE_SUFFIXES
 
-SUFFIXES = (".engine", ".plan", ".trt", ".rt")
-
-_MAGIC = {b"ptrt": "TensorRT", b"ftrt": "TensorRT", b"vtrt": "TensorRT-RTX"}
 _SERIALISATIONS = {205: "8.2", 213: "8.4", 232: "8.5", 236: "8.6"}
 _HEADER_BYTES = 28
 _MOST_METADATA_BYTES = 16 << 20
@@ -39,15 +37,15 @@ class EngineFile:
 
 def is_engine_file(path: PathLike) -> bool:
     file = Path(path)
-    return file.suffix.lower() in SUFFIXES or (
-        file.is_file() and _header(existing_file(file))[2][:4] in _MAGIC
+    return file.suffix.lower() in ENGINE_SUFFIXES or (
+        file.is_file() and _header(existing_file(file))[2][:4] in ENGINE_MAGIC
     )
 
 
 def open_engine_file(path: PathLike) -> EngineFile:
     file = existing_file(path)
     offset, metadata, header = _header(file)
-    if header[:4] not in _MAGIC or len(header) < _HEADER_BYTES:
+    if header[:4] not in ENGINE_MAGIC or len(header) < _HEADER_BYTES:
         raise InputError(
             f"{file}: is not a TensorRT engine", "make one with `trtdebug build MODEL -o x.engine`"
         )
@@ -72,7 +70,7 @@ def _header(path: Path) -> tuple[int, dict[str, str], bytes]:
 
 
 def _built_by(header: bytes) -> str:
-    product = _MAGIC[header[:4]]
+    product = ENGINE_MAGIC[header[:4]]
     flags, serialisation = struct.unpack_from("<II", header, 4)
     if header[:4] == b"vtrt" or (header[:4] == b"ftrt" and flags == 0 and header[24] >= 10):
         return f"{product} {'.'.join(map(str, header[24:27]))}"

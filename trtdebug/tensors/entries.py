@@ -1,4 +1,4 @@
-"""What each format's reader hands back: tensors that are still in their files."""
+"""What each format's reader returns: records of entries, whose values stay in the file until needed."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import numpy as np
 from trtdebug.model.spec import TensorSpec
 
 Role = Literal["input", "output", "layer"]
+ROLES: tuple[Role, ...] = ("input", "output", "layer")
 
 
 class Rounding(NamedTuple):
@@ -20,8 +21,8 @@ class Rounding(NamedTuple):
     absolute: float = 0.0
 
 
-class Cut(NamedTuple):
-    """A source divided into frames. `misfit` says why its size does not suit the spec."""
+class Split(NamedTuple):
+    """Stored values divided into frames. `misfit` says why their size does not suit the spec."""
 
     frames: int
     read: Callable[[int], np.ndarray]
@@ -29,37 +30,38 @@ class Cut(NamedTuple):
     fix: str = ""
 
 
-class Source:
+class StoredValues:
     """The values of one tensor, for one frame or several."""
 
-    def cut(self, spec: TensorSpec | None) -> Cut:
+    def split(self, spec: TensorSpec | None) -> Split:
+        """Divide the values into frames. `spec` gives the shape and type where the file does not."""
         raise NotImplementedError
 
     def suits(self, spec: TensorSpec) -> bool:
         """Whether this could be that tensor, for telling apart the tensors of a file that has no name."""
-        cut = self.cut(spec)
-        return not cut.misfit and spec.accepts(cut.read(0).shape)
+        split = self.split(spec)
+        return not split.misfit and spec.accepts(split.read(0).shape)
 
     def rounding(self) -> Rounding:
         return Rounding()
 
     def whole(self) -> np.ndarray | None:
-        """Everything in the file, flat, if no header says how to divide it."""
+        """Everything in the file, flat, if no header says how to fit_shape it."""
         return None
 
 
 @dataclass(frozen=True)
-class Shaped(Source):
+class ShapedValues(StoredValues):
     """One tensor whose file gives its shape and type."""
 
     load: Callable[[], np.ndarray]
-    relative: float = 0.0
+    relative_rounding: float = 0.0
 
-    def cut(self, spec: TensorSpec | None) -> Cut:
-        return Cut(1, lambda _: self.load())
+    def split(self, spec: TensorSpec | None) -> Split:
+        return Split(1, lambda _: self.load())
 
     def rounding(self) -> Rounding:
-        return Rounding(self.relative)
+        return Rounding(self.relative_rounding)
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ class Entry:
     name: str
     path: Path
     format: str
-    source: Source
+    values: StoredValues
     role: Role | None = None
     naming: Literal["exact", "mangled", "none"] = "exact"
     position: int | None = None
@@ -83,22 +85,22 @@ class Entry:
 class Record:
     """Tensors that belong together. It is one frame, unless its files hold several back to back.
 
-    `counted` keeps it among the frames even if it has no tensor of the role that was asked for, so that the
+    With `keep_if_empty` it is a frame even if it has no tensor of the role that was asked for, so that the
     inputs and the outputs of a capture or a dump stay in step.
     """
 
     name: str
     entries: list[Entry]
     notes: list[str] = field(default_factory=list)
-    counted: bool = False
+    keep_if_empty: bool = False
 
 
-def lone(path: Path, format: str, source: Source) -> Record:
+def unnamed_record(path: Path, format: str, values: StoredValues) -> Record:
     """The record of a file that holds one tensor and does not name it."""
-    return Record(path.name, [Entry(path.stem, path, format, source, naming="none")])
+    return Record(path.name, [Entry(path.stem, path, format, values, naming="none")])
 
 
-def stamp(path: Path) -> tuple[int, int, int]:
-    """Changes when the file does, which keeps a cache of its content honest."""
+def file_stamp(path: Path) -> tuple[int, int, int]:
+    """Changes when the file does. It is part of the key wherever a file's content is cached."""
     status = path.stat()
     return status.st_ino, status.st_size, status.st_mtime_ns
