@@ -1,3 +1,5 @@
+"""`trtdebug dump`."""
+
 from __future__ import annotations
 
 from typing import Any

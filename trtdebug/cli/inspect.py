@@ -1,3 +1,5 @@
+"""`trtdebug inspect`."""
+
 from __future__ import annotations
 
 from typing import Any

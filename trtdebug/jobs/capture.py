@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import shlex
+import shutil
+from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 from typing import Sequence
@@ -34,16 +36,13 @@ def capture(
     """
     words = shlex.split(command) if isinstance(command, str) else [os.fspath(word) for word in command]
     if not words:
-        raise InputError(
-            "there is no command to run", "for example: trtdebug capture -o run -- python app.py"
-        )
+        raise InputError("there is no command to run", "give one: trtdebug capture -o run -- python app.py")
     try:
         code = recorder.launch(words, Path(out), count=count, megabytes=max_mb, skip=skip, stdout=stdout)
     except recorder.CaptureError as error:
-        script = words[0].endswith(".py") and str(error).startswith(words[0])
-        raise InputError(
-            str(error), f"run it as: {command_line('python', *words)}" if script else ""
-        ) from error
+        needs_python = words[0].endswith(".py") and not shutil.which(words[0])
+        fix = f"run it as: {command_line('python', *words)}" if needs_python else ""
+        raise InputError(str(error), fix) from error
     except (FileExistsError, NotADirectoryError) as error:
         raise InputError(f"{out}: is a file, and a folder is needed") from error
     except OSError as error:
@@ -62,9 +61,7 @@ def _report(captured: Capture, code: int) -> Report:
         return report
     report.tables = [_table(executions)]
     report.about["engine"] = "\n".join(dict.fromkeys(_engine_text(run.engine) for run in executions))
-    report.about["next"] = command_line(
-        "trtdebug", "diagnose", "MODEL", "IMAGE", "--capture", captured.folder
-    )
+    report.about["next"] = f"trtdebug diagnose MODEL IMAGE --capture {command_line(captured.folder)}"
     remarks = [remark for run in executions for remark in run.remarks]
     more = [f"and {len(remarks) - _MOST_REMARKS} more, in --json"] if len(remarks) > _MOST_REMARKS else []
     report.note(*remarks[:_MOST_REMARKS], *more, *captured.notes)
@@ -73,19 +70,17 @@ def _report(captured: Capture, code: int) -> Report:
 
 def _table(executions: Sequence[Execution]) -> Table:
     """One row for each kind of execution, since a video makes the same call again and again."""
-    kinds: dict[tuple[str, ...], int] = {}
-    for run in executions:
-        sides = [
-            listing(
-                [f"{t.name} {shape_text(t.shape)} {t.dtype.lower()}" for t in run.tensors if t.role == role],
-                3,
-            )
-            for role in ("input", "output")
-        ]
-        kind = (run.method, run.status, *sides)
-        kinds[kind] = kinds.get(kind, 0) + 1
+    kinds = Counter(
+        (run.method, run.status, _tensors_text(run, "input"), _tensors_text(run, "output"))
+        for run in executions
+    )
     rows = [[str(times), *kind] for kind, times in kinds.items()]
     return Table("", ["times", "call", "status", "inputs", "outputs"], rows)
+
+
+def _tensors_text(run: Execution, role: str) -> str:
+    tensors = [tensor for tensor in run.tensors if tensor.role == role]
+    return listing([f"{t.name} {shape_text(t.shape)} {t.dtype.lower()}" for t in tensors], most=3)
 
 
 def _engine_text(engine: CapturedEngine) -> str:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
-from pathlib import Path
-from typing import Any, Callable, Iterator, Mapping, Sequence
+from typing import Any, Callable, Iterator, Mapping, Sequence, Tuple
 
 import numpy as np
 
@@ -23,6 +22,9 @@ from trtdebug.tensors.trtexec_command import OUTPUT_FILE, trtexec_command
 from trtdebug.tensors.write import Frame, dump_format, write_dump
 from trtdebug.text import count, shape_text
 
+_Values = Mapping[str, np.ndarray]
+_Run = Callable[[Tensors], Tuple[_Values, _Values]]  # from one sample's inputs to its outputs and layers
+
 
 def dump(
     model: PathLike,
@@ -36,74 +38,84 @@ def dump(
 ) -> Report:
     """Outputs and layers are ONNX Runtime's, unless `backend` or `precision` asks for an engine's."""
     case, format = open_case(model, inputs, options), dump_format(to, format)
-    stated = case.engine_options.backend or case.engine_options.precision
-    backend = Backend(case, chosen_backend(case.engine_options) if stated else "onnxruntime")
+    wants_engine = case.engine_options.backend or case.engine_options.precision
+    backend = Backend(case, chosen_backend(case.engine_options) if wants_engine else "onnxruntime")
     given = {spec.name for spec in case.model.inputs}  # an output that is an input is written once
-    ends = [spec.name for spec in case.model.outputs if outputs and spec.name not in given]
-    inner = layers_matching(case.model, as_list(layer))
-    inner = [name for name in inner if name not in ends]
+    output_names = [spec.name for spec in case.model.outputs if spec.name not in given] if outputs else []
+    layer_names = [name for name in layers_matching(case.model, as_list(layer)) if name not in output_names]
     with ExitStack() as stack:
-        if backend.kind == "tensorrt" and (ends or inner):
-            both = stack.enter_context(watch(backend, [*inner, *ends]))
-            frames = _frames(case, lambda feeds: (both(feeds),) * 2, ends, inner)
-        else:  # apart, so that the layers can be let go one by one
-            watchers = [
-                stack.enter_context(watch(backend, names)) if names else dict for names in (ends, inner)
-            ]
-            frames = _frames(case, lambda feeds: tuple(watcher(feeds) for watcher in watchers), ends, inner)
-        files = write_dump(to, frames, format, protect=case.files)
-    what = [
-        "the inputs",
-        *(["the outputs"] if ends else []),
-        *([count(len(inner), "layer")] if inner else []),
-    ]
-    report = Report("dump", f"{to}: {' and '.join(what)} of {case.model.path.name}, on {case.samples.title}")
-    report.backend = backend.name if ends or inner else None
+        run = _open_model(stack, backend, output_names, layer_names)
+        files = write_dump(to, _frames(case, run, output_names, layer_names), format, protect=case.files)
+
+    parts = ["the inputs"]
+    if output_names:
+        parts.append("the outputs")
+    if layer_names:
+        parts.append(count(len(layer_names), "layer"))
+    report = Report("dump", f"{to}: {' and '.join(parts)} of {case.model.path.name}, on {case.samples.title}")
+    report.backend = backend.name if output_names or layer_names else None
     report.data.update(files=files, format=format)
-    for name, values in case.samples[0].tensors.items():
-        report.about[name] = f"{values.dtype}, {shape_text(Planar(case.model).to_engine(name, values).shape)}"
-    case.describe(report)
-    _add_remarks(case, to, format, report)
+    _describe_inputs(case, format, report)
+    if format == "trtexec":
+        _add_trtexec_command(case, to, report)
     return report
 
 
 def layers_matching(model: Model, patterns: Sequence[str]) -> list[str]:
-    """In running order."""
+    """The tensors that the globs name, in running order."""
     wanted = {name for pattern in patterns for name in tensors_matching(model, pattern)}
     return [name for name in producers(model.graph) if name in wanted]
 
 
-def _frames(
-    case: Case, run: Callable[[Tensors], tuple], ends: list[str], inner: list[str]
-) -> Iterator[Frame]:
-    def side(names: Sequence[str], values: Mapping[str, np.ndarray]) -> Lazy:
-        return Lazy(names, lambda name: Planar(case.model).to_engine(name, values[name]))
+def _open_model(stack: ExitStack, backend: Backend, outputs: list[str], layers: list[str]) -> _Run:
+    if backend.kind == "tensorrt" and (outputs or layers):  # one engine gives both
+        run = stack.enter_context(watch(backend, [*layers, *outputs]))
+
+        def run_engine(feeds: Tensors) -> tuple[_Values, _Values]:
+            values = run(feeds)
+            return values, values
+
+        return run_engine
+    # On the CPU they are computed apart, so that the layers can be let go one by one.
+    run_outputs = stack.enter_context(watch(backend, outputs)) if outputs else dict
+    run_layers = stack.enter_context(watch(backend, layers)) if layers else dict
+    return lambda feeds: (run_outputs(feeds), run_layers(feeds))
+
+
+def _frames(case: Case, run: _Run, outputs: list[str], layers: list[str]) -> Iterator[Frame]:
+    planar = Planar(case.model)
+
+    def in_engine_layout(names: Sequence[str], values: _Values) -> Lazy:
+        return Lazy(names, lambda name: planar.to_engine(name, values[name]))
 
     for sample in track("dumping", case.samples):
-        outputs, layers = run(sample.tensors)
+        output_values, layer_values = run(sample.tensors)
         yield Frame(
-            sample.name, side(list(sample.tensors), sample.tensors), side(ends, outputs), side(inner, layers)
+            sample.name,
+            in_engine_layout(list(sample.tensors), sample.tensors),
+            in_engine_layout(outputs, output_values),
+            in_engine_layout(layers, layer_values),
         )
 
 
-def _add_remarks(case: Case, to: PathLike, format: str, report: Report) -> None:
+def _describe_inputs(case: Case, format: str, report: Report) -> None:
     model = case.model
+    for name, values in case.samples[0].tensors.items():
+        report.about[name] = f"{values.dtype}, {shape_text(Planar(model).to_engine(name, values).shape)}"
+    case.describe(report)
     if model.format == "uff":
         report.note(f"{RULE}, so the dump is CHW")
-    if format not in ("raw", "trtexec"):
-        return
-    if any(spec.dtype == np.int64 for spec in model.inputs):
+    if format in ("raw", "trtexec") and any(spec.dtype == np.int64 for spec in model.inputs):
         report.note("int64 inputs are written as int64, and TensorRT 8 and older take them as int32")
-    if format == "trtexec":
-        onnx = model.path if model.format == "onnx" and not any(vars(case.model_options).values()) else None
-        if onnx is None:
-            report.note("trtexec needs the ONNX file that `trtdebug convert` writes: converted.onnx here")
-        command = trtexec_command(
-            to, onnx or "converted.onnx", model.inputs, case.engine_options.build_precision
-        )
-        if case.engine_options.build_precision not in ("fp32", "tf32"):
-            report.note("trtexec 11 has no precision flags: give it the model that `trtdebug fix` writes")
-        report.about["run"] = report.data["trtexec"] = command
-        report.about["then"] = case.command(
-            "compare", against=Path(report.data["files"][0]).with_name(OUTPUT_FILE)
-        )
+
+
+def _add_trtexec_command(case: Case, to: PathLike, report: Report) -> None:
+    model, precision = case.model, case.engine_options.build_precision
+    runs_as_it_is = model.format == "onnx" and not any(vars(case.model_options).values())
+    if not runs_as_it_is:
+        report.note("trtexec needs the ONNX file that `trtdebug convert` writes: converted.onnx here")
+    if precision not in ("fp32", "tf32"):
+        report.note("trtexec 11 has no precision flags: give it the model that `trtdebug fix` writes")
+    command = trtexec_command(to, model.path if runs_as_it_is else "converted.onnx", model.inputs, precision)
+    report.about["run"] = report.data["trtexec"] = command
+    report.about["then"] = case.command("compare", against=report.data["files"][0].with_name(OUTPUT_FILE))

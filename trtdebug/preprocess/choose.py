@@ -15,7 +15,7 @@ from trtdebug.model.model import Model
 from trtdebug.preprocess.guess import guess_recipe
 from trtdebug.preprocess.layout import ImageInput
 from trtdebug.preprocess.presets import PRESETS
-from trtdebug.preprocess.recipe import RAW_VALUES, STEP_OF, Recipe
+from trtdebug.preprocess.recipe import RAW_VALUES, STEP_OF, Recipe, Size
 from trtdebug.preprocess.sources.beside import discover
 from trtdebug.preprocess.sources.caffe import with_mean_file
 from trtdebug.preprocess.sources.load import load_recipe
@@ -24,6 +24,7 @@ from trtdebug.preprocess.values import gain_and_offset
 from trtdebug.text import shape_text, suggestion
 
 _LEAST_LEVELS = 16  # fewer cannot be meant for an integer input
+_GUESS_NOTE = "the preprocessing is a guess, so predictions may be off: state it with --preprocess"
 
 
 def choose_recipe(
@@ -36,31 +37,24 @@ def choose_recipe(
 ) -> Source:
     """The recipe for `target`. `flags` maps fields of Recipe to the values that the user gave for them."""
     mean_file = flags["mean"] if isinstance(flags.get("mean"), Path) else None
-    flags = {**flags, "mean": (0.0,)} if mean_file else flags
     if preprocess is not None:
         source = named_recipe(preprocess, target)
     else:
         found, notes = discover(beside, metadata or {}, target)
         source = (found or Source(guess_recipe(target, model), "a guess")).noting(*notes)
-        values = [key for key in flags if STEP_OF[key] == "values"]
-        if values and not (found and mean_file and values == ["mean"]):  # that one completes a prototxt's
+        value_flags = [key for key in flags if STEP_OF[key] == "values"]
+        completes_prototxt = found and mean_file and value_flags == ["mean"]
+        if value_flags and not completes_prototxt:
             source = _from_raw_pixels(source, was_found=found is not None)
-    source = _with_flags(source, flags, target)
     if mean_file:
+        source = _with_flags(source, {**flags, "mean": 0}, target)
         source = with_mean_file(source, mean_file, target.size or source.recipe.size)
-    source = _for_dtype(_for_channels(source, target, flags), target, flags)
-    recipe, size = source.recipe, target.size
-    if size:
-        if source.files and recipe.size not in (None, size):
-            sizes = f"{shape_text(recipe.size)}, and the model takes {shape_text(size)}"
-            source = source.noting(f"{source.files[0]} is written for {sizes}")
-        recipe = replace(recipe, size=size, resize=recipe.resize and recipe.box(size))
-    source = replace(source, recipe=recipe)
-    if recipe.states("values"):
-        return source
-    return source.noting(
-        "the preprocessing is a guess, so predictions may be off: state it with --preprocess"
-    )
+    else:
+        source = _with_flags(source, flags, target)
+    source = _for_channels(source, target, flags)
+    source = _for_dtype(source, target, flags)
+    source = _for_size(source, target.size)
+    return source if source.recipe.states("values") else source.noting(_GUESS_NOTE)
 
 
 def named_recipe(preprocess: PathLike | Recipe, target: ImageInput | None = None) -> Source:
@@ -91,9 +85,11 @@ def _with_flags(source: Source, flags: Mapping[str, Any], target: ImageInput) ->
         return source
     recipe, changes = source.recipe, dict(flags)
     guessed = set(recipe.guessed)
-    if "fit" in flags and not flags["fit"] == recipe.fit == "crop":
-        changes = {"resize": None, **changes}  # 256 belongs to the crop, not to a stretch in its place
-    if flags.get("fit", recipe.fit) != recipe.fit and not recipe.even_source:  # DeepStream has both fits
+    fit = flags.get("fit", recipe.fit)
+    if "fit" in flags and (fit, recipe.fit) != ("crop", "crop"):
+        changes.setdefault("resize", None)  # 256 belongs to the crop, not to a stretch in its place
+    is_deepstream = recipe.even_source  # whose rounding and padding hold for both of its fits
+    if fit != recipe.fit and not is_deepstream:
         changes = {"size_rounding": None, "pad": Recipe.pad, **changes}
         guessed.add("pad")
     if "resize" in flags:  # it is meant for this model, whatever size the recipe was written for
@@ -106,6 +102,7 @@ def _with_flags(source: Source, flags: Mapping[str, Any], target: ImageInput) ->
 
 
 def _for_channels(source: Source, target: ImageInput, flags: Mapping[str, Any]) -> Source:
+    """A one-channel input gets gray pixels, and the average of any per-channel values."""
     recipe = source.recipe
     if target.channels(recipe) != 1:
         return source
@@ -125,17 +122,29 @@ def _for_channels(source: Source, target: ImageInput, flags: Mapping[str, Any]) 
 
 
 def _for_dtype(source: Source, target: ImageInput, flags: Mapping[str, Any]) -> Source:
+    """An integer input that cannot hold the recipe's values gets raw pixels, unless flags gave them."""
     recipe, dtype = source.recipe, target.spec.dtype
     gain, offset = gain_and_offset(recipe, target.channels(recipe))
     ends = np.concatenate([offset, offset + 255 * gain])
     limits: Any = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
     coarse = dtype.kind != "f" and np.abs(gain).min() * 255 < _LEAST_LEVELS
-    if not coarse and float(limits.min) - 1 <= ends.min() and ends.max() <= float(limits.max) + 1:
+    in_range = float(limits.min) - 1 <= ends.min() and ends.max() <= float(limits.max) + 1
+    if in_range and not coarse:
         return source
     problem = f"the recipe gives {ends.min():.3g} to {ends.max():.3g}, which input {target.spec} cannot hold"
     if dtype.kind == "f" or any(STEP_OF[key] == "values" for key in flags):
-        raise InputError(
-            problem, "change --scale, --mean or --std; an integer input usually takes raw pixels"
-        )
+        fix = "change --scale, --mean or --std; an integer input usually takes raw pixels"
+        raise InputError(problem, fix)
     source = source.changed(**{**RAW_VALUES, "mean": 128 if dtype == np.int8 else 0}, name="")
     return source.guessing("values").noting(f"{problem}, so the pixels are not normalised")
+
+
+def _for_size(source: Source, size: Size | None) -> Source:
+    """Scale the recipe to a model whose size is fixed."""
+    recipe = source.recipe
+    if not size:
+        return source
+    if source.files and recipe.size not in (None, size):
+        sizes = f"{shape_text(recipe.size)}, and the model takes {shape_text(size)}"
+        source = source.noting(f"{source.files[0]} is written for {sizes}")
+    return source.changed(size=size, resize=recipe.resize and recipe.box(size))

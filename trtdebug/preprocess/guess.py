@@ -13,10 +13,12 @@ from trtdebug.preprocess.presets import PRESETS
 from trtdebug.preprocess.recipe import STEPS, Recipe
 
 _KEEP_VALUES = ("Transpose", "Cast", "Identity", "Reshape", "Unsqueeze", "Resize", "Pad")
+# Pixel means and divisors such as 127.5 lie above this, and those for values in 0..1 far below it.
+_PIXEL_SIZED = 50
 
 
 def guess_recipe(target: ImageInput, model: Model | None) -> Recipe:
-    recipe = PRESETS[_likeliest(target, model)]
+    recipe = PRESETS[_likeliest_preset(target, model)]
     if recipe.filter == "pil-nearest":  # only Keras' own loader would choose it
         recipe = replace(recipe, filter="linear")
     if target.spec.dtype == np.int8:
@@ -26,7 +28,7 @@ def guess_recipe(target: ImageInput, model: Model | None) -> Recipe:
     return replace(recipe, size=recipe.size if recipe.resize else None, guessed=frozenset(STEPS))
 
 
-def _likeliest(target: ImageInput, model: Model | None) -> str:
+def _likeliest_preset(target: ImageInput, model: Model | None) -> str:
     if target.spec.dtype.kind != "f" or (model is not None and _scales_pixels(model, target.spec.name)):
         return "raw"
     if target.fixed("C") == 1:
@@ -37,11 +39,9 @@ def _likeliest(target: ImageInput, model: Model | None) -> str:
         return "keras-tf"
     if target.spec.name == "images":  # the name in the YOLO exporters
         return "yolo"
-    if model is not None and model.graph.output:
-        classifies = all(len(value.type.tensor_type.shape.dim) == 2 for value in model.graph.output)
-        if classifies:
-            return "imagenet"
-    return "imagenet" if target.size == (224, 224) else "unit"
+    ranks = {len(value.type.tensor_type.shape.dim) for value in model.graph.output} if model else set()
+    is_classifier = ranks == {2}
+    return "imagenet" if is_classifier or target.size == (224, 224) else "unit"
 
 
 def _scales_pixels(model: Model, name: str) -> bool:
@@ -60,4 +60,4 @@ def _scales_pixels(model: Model, name: str) -> bool:
     if node.op_type not in ("Add", "Sub", "Div", "Mul") or len(operands) != 1:
         return False
     typical = float(np.abs(model.constant(operands[0])).mean(dtype=np.float64))
-    return typical < 1 / 50 if node.op_type == "Mul" else typical > 50
+    return typical < 1 / _PIXEL_SIZED if node.op_type == "Mul" else typical > _PIXEL_SIZED

@@ -11,7 +11,8 @@ from trtdebug.errors import InputError
 from trtdebug.files import PathLike, read_text
 from trtdebug.preprocess import settings
 from trtdebug.preprocess.sources.neighbours import Neighbours
-from trtdebug.preprocess.sources.source import YAML_SUFFIXES, blaming, literal, parse_json, parse_yaml
+from trtdebug.preprocess.sources.parsing import YAML_SUFFIXES, literal, parse_json, parse_yaml
+from trtdebug.preprocess.sources.source import blaming
 
 MAX_CLASSES = 1_000_000
 
@@ -26,11 +27,11 @@ def load_labels(
     """The name of each class by its index, or an empty list. Only a file that `path` names must be valid."""
     if path is not None:
         return read_labels(path)
-    near = Neighbours(Path(model_path)) if model_path is not None else None
-    own = near.own(".labels.") if near else []
-    shared = (
-        [near.shared(name) for name in ("labels.txt", "config.json")] if near and not near.rivals() else []
-    )
+    own, shared = [], []
+    if model_path is not None:
+        near = Neighbours(Path(model_path))
+        own = near.own(".labels.")
+        shared = [] if near.other_models() else [near.shared("labels.txt"), near.shared("config.json")]
     for source in (*own, (metadata or {}).get("names"), *shared):
         if source:
             with suppress(InputError):
@@ -45,9 +46,7 @@ def read_labels(path: PathLike) -> list[str]:
             return _from_document(parse_yaml(text))
         if suffix == ".json":
             return _from_document(parse_json(text))
-        if re.match(r"\{|\[\s*[\"']", text):  # JSON or a Python literal, in a text file
-            with suppress(InputError):
-                return _from_document(parse_json(text))
+        if re.match(r"\{|\[\s*[\"']", text):  # a dict or a list of strings, as Python prints it
             return _from_document(literal(text))
         return _from_lines(text)
 

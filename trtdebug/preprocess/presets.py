@@ -32,7 +32,8 @@ _NAMED = {
 }
 PRESETS = {name: replace(recipe, name=name) for name, recipe in _NAMED.items()}
 
-_UNNAMED = {
+# Common too, but --preprocess does not know them.
+_OTHERS = {
     "raw BGR": Recipe(color="bgr"),
     "unit BGR": Recipe(color="bgr", **_UNIT),
     "-1..1 BGR": replace(PRESETS["keras-tf"], color="bgr", filter="linear"),
@@ -42,9 +43,10 @@ _UNNAMED = {
 
 def usual_recipes(channels: int = 3) -> list[Recipe]:
     """Distinct recipes to try when none is known, the most common first. Every step is marked as guessed."""
-    usual = [*PRESETS.values(), *(replace(recipe, name=name) for name, recipe in _UNNAMED.items())]
     if channels == 1:
         usual = [PRESETS[name] for name in ("unit", "keras-tf", "raw")]
         usual.append(Recipe(name="mnist", mean=(0.1307,), std=(0.3081,), **_UNIT))
         usual = [replace(recipe, color="gray", filter="linear") for recipe in usual]
+    else:
+        usual = [*PRESETS.values(), *(replace(recipe, name=name) for name, recipe in _OTHERS.items())]
     return [replace(recipe, guessed=frozenset(STEPS)) for recipe in usual]

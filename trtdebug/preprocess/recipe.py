@@ -1,4 +1,4 @@
-"""How an image becomes a tensor."""
+"""The Recipe: the steps by which an image becomes a tensor, their checks and their description."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from trtdebug.errors import InputError
 from trtdebug.preprocess import settings
+from trtdebug.text import shape_text
 
 Size = Tuple[int, int]  # height, width
 
@@ -77,8 +78,8 @@ class Recipe:
         for key, check in CHECKS.items():
             if getattr(self, key) is not None or key not in _OPTIONAL:
                 object.__setattr__(self, key, check(key, getattr(self, key)))
-        gain = max(map(abs, self.scale)) * 255 + max(map(abs, self.mean))
-        settings.number("(pixel * scale - mean) / std", gain / min(map(abs, self.std)))
+        largest = (max(map(abs, self.scale)) * 255 + max(map(abs, self.mean))) / min(map(abs, self.std))
+        settings.number("(pixel * scale - mean) / std", largest)  # refuses what would overflow float32
 
     def states(self, step: str) -> bool:
         """Whether a user or a file gave this step. Differing from any other step is no fault."""
@@ -102,6 +103,7 @@ class Recipe:
 
     @property
     def formula(self) -> str:
+        """What happens to each pixel's value, with the steps that change nothing left out."""
         text = "pixel" if self.mean_image is None else "(pixel - mean image)"
         scale = self.scale[0]
         if self.mean_first and len(self.scale) == 1 and any(self.mean):
@@ -119,11 +121,10 @@ class Recipe:
 
     def _geometry(self) -> str:
         if self.size is None and self.short_side:
-            return f"short side {self.short_side}" + (
-                f", long at most {self.long_side}" * bool(self.long_side)
-            )
-        size = "{}x{}".format(*self.size) if self.size else "the model's size"
-        box = "{}x{}".format(*self.resize) if self.resize else size
+            limit = f", long at most {self.long_side}" if self.long_side else ""
+            return f"short side {self.short_side}{limit}"
+        size = shape_text(self.size) if self.size else "the model's size"
+        box = shape_text(self.resize) if self.resize else size
         if self.fit == "letterbox":
             pad = "zeros after normalising" if self.pad is None else numbers_text(self.pad)
             crop = "" if box == size else f", crop {size}"
@@ -131,8 +132,8 @@ class Recipe:
         crop = f"{self.anchor} crop {size}"
         if self.fit == "stretch":
             return f"stretch to {box}" + ("" if box == size else f", {crop}")
-        height, width = self.resize or self.size or (0, 1)
-        return f"short side {height}, {crop}" if height == width else f"cover {box}, {crop}"
+        sides = self.resize or self.size
+        return f"short side {sides[0]}, {crop}" if sides and sides[0] == sides[1] else f"cover {box}, {crop}"
 
 
 def numbers_text(numbers: Any) -> str:

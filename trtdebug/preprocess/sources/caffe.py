@@ -18,9 +18,8 @@ def caffe_recipe(transform: Mapping[str, Any], folder: Path, size: Size | None) 
     """The training pictures were resized before Caffe saw them, so the fit and filter stay guesses."""
     scale = settings.factors("scale", transform.get("scale") or 1)[0]
     offsets = settings.per_channel("mean_value", transform.get("mean_value") or 0)
-    size = size or (
-        settings.sides("crop_size", transform["crop_size"]) if transform.get("crop_size") else None
-    )
+    if not size and transform.get("crop_size"):
+        size = settings.sides("crop_size", transform["crop_size"])
     recipe = Recipe(color="bgr", size=size, crop_rounding="floor", **subtract_then_scale(offsets, scale))
     source = Source(recipe).guessing("fit", "filter", "pad")
     if not transform.get("mean_file"):
@@ -39,8 +38,7 @@ def with_mean_file(source: Source, path: Path, size: Size | None) -> Source:
 
     mean = checked_mean(read_mean(path).transpose(1, 2, 0))
     whole = mean.shape[0], mean.shape[1]
-    source = source.changed(
-        mean_image=mean, size=size or whole, resize=whole if size not in (None, whole) else None
-    )
-    notes = tuple(note for note in source.notes if "mean file" not in note)
+    size = size or whole
+    source = source.changed(mean_image=mean, size=size, resize=None if size == whole else whole)
+    notes = tuple(note for note in source.notes if "mean file" not in note)  # it is no longer missing
     return replace(source, files=(*source.files, path), notes=notes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,16 +12,18 @@ import numpy as np
 from trtdebug.errors import InputError
 from trtdebug.files import existing_file
 from trtdebug.preprocess import settings
-from trtdebug.preprocess.recipe import COLORS, MeanImage, Recipe, Size, subtract_then_scale
+from trtdebug.preprocess.recipe import COLORS, STEPS, MeanImage, Recipe, Size, subtract_then_scale
 from trtdebug.preprocess.sources.deepstream_config import DeepStreamConfig
 from trtdebug.preprocess.sources.source import Source, is_file
 from trtdebug.text import shape_text
 
-# By scaling-filter. 2 to 5 differ between the GPU and Jetson's VIC, so these are only the closest.
+# The closest OpenCV filter for each value of scaling-filter.
 _FILTERS = ("nearest", "linear", "cubic", "area", "lanczos", "linear", "nearest")
 _DEFAULT_FILTER = 6
+_PLATFORM_FILTERS = range(2, 6)  # these differ between a GPU and Jetson's VIC
 _STOCK_LIBRARY = "libcustom2d_preprocess.so"
 _MOST_REMARKS = 5
+_SCALER_NOTE = "DeepStream's scalers are closed source, so its resized pixels may differ a little"
 
 
 @dataclass(frozen=True)
@@ -50,17 +53,15 @@ def deepstream_recipe(config: DeepStreamConfig) -> Source:
         pad=(0,),
         size_rounding="floor",
         even_source=True,
-        guessed=frozenset({"filter"} if 2 <= filter_number <= 5 else ()),
+        guessed=frozenset({"filter"} if filter_number in _PLATFORM_FILTERS else ()),
     )
     source = _with_values(Source(recipe, files=(config.path,)), config, keys)
-    source = source.noting(
-        "DeepStream's scalers are closed source, so its resized pixels may differ a little"
-    )
-    source = source.noting(*_remarks(config))
+    source = source.noting(_SCALER_NOTE, *_ignored_keys(config))
+    if _works_on_crops(config):
+        note = f"{config.path.name} works on objects or regions, so give an image that is cropped to one"
+        source = source.noting(note)
     elsewhere = _made_elsewhere(config)
-    return (
-        source.guessing("fit", "filter", "pad", "color", "values").noting(elsewhere) if elsewhere else source
-    )
+    return source.guessing(*STEPS).noting(elsewhere) if elsewhere else source
 
 
 def network_size(config: DeepStreamConfig) -> Size | None:
@@ -71,9 +72,8 @@ def network_size(config: DeepStreamConfig) -> Size | None:
     for key, length in (("infer-dims", 3), ("uff-input-dims", 4), ("input-dims", 4)):
         dims = config.numbers(key)
         if dims and len(dims) != length:
-            raise InputError(
-                f"{config.where(key)}: takes {length} numbers, starting with channels;height;width"
-            )
+            problem = f"takes {length} numbers, starting with channels;height;width"
+            raise InputError(f"{config.where(key)}: {problem}")
         if dims:
             return settings.sides(config.where(key), dims[1:3])
     return None
@@ -89,9 +89,8 @@ def _with_values(source: Source, config: DeepStreamConfig, keys: KeyNames) -> So
     offsets = config.numbers("offsets", keys.group)
     if scale <= 0:
         scale, offsets = 1, []
-        source = source.noting(
-            f"{config.where(keys.scale, keys.group)} is not positive, so it and offsets are ignored"
-        )
+        where = config.where(keys.scale, keys.group)
+        source = source.noting(f"{where} is not positive, so it and offsets are ignored")
     if offsets and len(offsets) != channels:
         raise InputError(f"{config.where('offsets', keys.group)}: takes {channels}, one for each channel")
     mean_file = config.file("mean-file", keys.group)
@@ -114,32 +113,30 @@ def _read_mean(path: Path, channels: int) -> MeanImage:
             f"{path}: is not a PPM file as DeepStream reads them", "save it as P6, with no comment"
         )
     shape = int(header[2]), int(header[1]), channels
-    pixels = np.frombuffer(content, np.uint8, offset=header.end())[: shape[0] * shape[1] * channels]
-    if not 0 < pixels.size == shape[0] * shape[1] * channels:
+    pixels, needed = np.frombuffer(content, np.uint8, offset=header.end()), math.prod(shape)
+    if not 0 < needed <= pixels.size:
         raise InputError(f"{path}: is too short for a mean image of {shape_text(shape)}")
-    return MeanImage.of(pixels.reshape(shape))
+    return MeanImage.of(pixels[:needed].reshape(shape))
 
 
-def _remarks(config: DeepStreamConfig) -> list[str]:
-    remarks = [
-        f"{config.path}: line {entry.line}: DeepStream ignores the unknown key {entry.key}"
-        + (f"; did you mean {meant}?" if meant else "")
-        for entry, meant in config.unknown()
-    ]
-    remarks += [
-        f"{config.path}: line {e.line}: a later line replaces this {e.key}" for e in config.overridden()
-    ]
+def _ignored_keys(config: DeepStreamConfig) -> list[str]:
+    remarks = []
+    for entry, meant in config.unknown():
+        hint = f"; did you mean {meant}?" if meant else ""
+        remarks.append(f"line {entry.line}: DeepStream ignores the unknown key {entry.key}{hint}")
+    remarks += [f"line {entry.line}: a later line replaces this {entry.key}" for entry in config.overridden()]
     if len(remarks) > _MOST_REMARKS:
-        remarks[_MOST_REMARKS:] = [f"{config.path}: {len(remarks) - _MOST_REMARKS} more keys have no effect"]
+        remarks[_MOST_REMARKS:] = [f"{len(remarks) - _MOST_REMARKS} more keys have no effect"]
+    return [f"{config.path}: {remark}" for remark in remarks]
+
+
+def _works_on_crops(config: DeepStreamConfig) -> bool:
     regions = any(entry.key == "process-on-roi" and entry.value == "1" for entry in config.entries)
-    if regions or config.words("process-mode") == ["2"] or config.words("process-on-frame") == ["0"]:
-        remarks.append(
-            f"{config.path.name} works on objects or regions, so give an image that is cropped to one"
-        )
-    return remarks
+    return regions or config.words("process-mode") == ["2"] or config.words("process-on-frame") == ["0"]
 
 
 def _made_elsewhere(config: DeepStreamConfig) -> str:
+    """A note if another plugin or library makes the tensor, so that this config does not describe it."""
     if config.switch("input-tensor-from-meta"):
         return f"{config.where('input-tensor-from-meta')} is on, so give the nvdspreprocess config instead"
     library = config.file("custom-lib-path")

@@ -12,7 +12,8 @@ from trtdebug.errors import InputError
 from trtdebug.files import PathLike, read_text
 from trtdebug.preprocess import settings
 from trtdebug.preprocess.sources.deepstream_keys import NVDSPREPROCESS_ONLY, known_keys
-from trtdebug.preprocess.sources.source import YAML_SUFFIXES, blaming, check_config_size, parse_yaml
+from trtdebug.preprocess.sources.parsing import YAML_SUFFIXES, check_config_size, parse_yaml
+from trtdebug.preprocess.sources.source import blaming
 
 T = TypeVar("T")
 
@@ -101,9 +102,9 @@ class DeepStreamConfig:
         return numbers[0] if numbers else default
 
     def choice(self, key: str, meanings: Sequence[T], default: int = 0) -> T:
-        return meanings[
-            settings.whole_number(self.where(key), self.number(key, default), 0, len(meanings) - 1)
-        ]
+        """What the key's number stands for."""
+        index = settings.whole_number(self.where(key), self.number(key, default), 0, len(meanings) - 1)
+        return meanings[index]
 
     def switch(self, key: str) -> bool:
         word = "".join(self.words(key)).lower()
@@ -156,9 +157,8 @@ def _yaml_entries(text: str) -> Iterator[Entry]:
     import yaml
 
     root = parse_yaml(text, nodes=True)
-    groups = (
-        [pair for pair in root.value if isinstance(pair[1], yaml.MappingNode)] if root.id == "mapping" else []
-    )
+    pairs = root.value if isinstance(root, yaml.MappingNode) else []
+    groups = [(name, group) for name, group in pairs if isinstance(group, yaml.MappingNode)]
     if not any(name.value == "property" for name, _ in groups):
         raise InputError("has no keys under property:", "indent the keys that belong to it")
     for name, group in groups:

@@ -62,6 +62,7 @@ _BY_GROUP = {
 
 def known_keys(plugin: str, group: str) -> list[str]:
     """Empty for a group that the plugin does not read."""
-    return next(
-        (keys for (own, start), keys in _BY_GROUP.items() if own == plugin and group.startswith(start)), []
-    )
+    for (its_plugin, prefix), keys in _BY_GROUP.items():
+        if its_plugin == plugin and group.startswith(prefix):
+            return keys
+    return []

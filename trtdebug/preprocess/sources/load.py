@@ -1,4 +1,4 @@
-"""Tells the kinds of recipe file apart, by their content."""
+"""Loads a recipe from a file of any kind that --preprocess takes."""
 
 from __future__ import annotations
 
@@ -11,11 +11,9 @@ from trtdebug.files import PathLike, read_text
 from trtdebug.preprocess.recipe import CHECKS, Size
 from trtdebug.preprocess.sources import huggingface, own, timm, ultralytics
 from trtdebug.preprocess.sources.deepstream import deepstream_recipe
-from trtdebug.preprocess.sources.deepstream_config import (
-    is_deepstream_config,
-    read_deepstream_config,
-)
-from trtdebug.preprocess.sources.source import YAML_SUFFIXES, Source, blaming, json_object, parse_yaml
+from trtdebug.preprocess.sources.deepstream_config import is_deepstream_config, read_deepstream_config
+from trtdebug.preprocess.sources.parsing import YAML_SUFFIXES, json_object, parse_yaml
+from trtdebug.preprocess.sources.source import Source, blaming
 
 _KINDS = (
     "give an nvinfer or nvdspreprocess config, a preprocessor_config.json, timm's config.json, "
@@ -50,8 +48,12 @@ def _from_document(document: Mapping[str, Any], file: Path, size: Size | None) -
         document = document["image_processor"]
     if not huggingface.is_huggingface(document):
         raise InputError("holds no recipe", _KINDS)
-    config = file.with_name("config.json")
-    if huggingface.names_its_class(document) or not config.is_file():
+    return _huggingface(document, file.with_name("config.json"), size)
+
+
+def _huggingface(document: Mapping[str, Any], config: Path, size: Size | None) -> Source:
+    """Where the document names no processor class, the model's `config` does."""
+    if huggingface.class_name(document) or not config.is_file():
         return huggingface.huggingface_recipe(document, size)
     with blaming(config):
         model_type = str(json_object(read_text(config)).get("model_type", ""))

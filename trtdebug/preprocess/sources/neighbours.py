@@ -41,7 +41,7 @@ class Neighbours:
             return _files_in(folder.parent).get(name)
         return self.files.get(name)
 
-    def rivals(self) -> list[str]:
+    def other_models(self) -> list[str]:
         """The other models that a shared file may belong to."""
         if _REPOSITORY_MODEL.fullmatch(self.stem):
             return []

@@ -25,15 +25,14 @@ def recipe_document(recipe: Recipe) -> dict[str, Any]:
     document = {VERSION_KEY: VERSION, "name": recipe.name, **{key: getattr(recipe, key) for key in CHECKS}}
     document = {key: list(value) if isinstance(value, tuple) else value for key, value in document.items()}
     document["guessed"] = [step for step in STEPS if step in recipe.guessed]
-    mean = recipe.mean_image
-    document["mean_image"] = mean and {
-        "shape": list(mean.shape),
-        "float32": base64.b64encode(mean.data).decode(),
-    }
+    document["mean_image"] = None
+    if mean := recipe.mean_image:
+        document["mean_image"] = {"shape": list(mean.shape), "float32": base64.b64encode(mean.data).decode()}
     return document
 
 
 def save_recipe(recipe: Recipe, path: PathLike) -> None:
+    """One key a line, since json's indent would give each number of a list its own."""
     lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in recipe_document(recipe).items()]
     write_file(path, "{\n" + ",\n".join(lines) + "\n}\n")
 
@@ -52,7 +51,7 @@ def own_recipe(document: Mapping[str, Any]) -> Source:
         if key not in known:
             raise InputError(f"a recipe has no key {settings.quoted(key)}", suggestion(key, known))
     # In a file written by hand, a step that is left out is not stated.
-    given = {STEP_OF.get(key, "values" if key == "mean_image" else "") for key in fields}
+    given = {step for key, step in {**STEP_OF, "mean_image": "values"}.items() if key in fields}
     fields["guessed"] = CHECKS["guessed"]("guessed", fields.get("guessed", [])) | (set(STEPS) - given)
     fields["name"] = str(fields.get("name") or "")
     fields["mean_image"] = _mean_image(fields.get("mean_image"))

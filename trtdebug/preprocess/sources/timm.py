@@ -12,6 +12,7 @@ from trtdebug.preprocess.recipe import PILLOW_FILTERS, Recipe, Size
 from trtdebug.preprocess.sources.source import Source
 
 METADATA_KEY = "pretrained_cfg"
+DEFAULT_CROP_SHARE = 0.875
 
 _FITS = {"center": "crop", "squash": "stretch", "border": "letterbox"}
 
@@ -24,19 +25,17 @@ def is_timm(document: Mapping[str, Any]) -> bool:
 def timm_sizes(document: Mapping[str, Any]) -> list[Size]:
     """The size that the model was trained at, and any other that it was tested at."""
     config = _config(document)
-    return [_size(config, key) for key in ("input_size", "test_input_size") if config.get(key)] or [
-        (224, 224)
-    ]
+    sizes = [_size(config, key) for key in ("input_size", "test_input_size") if config.get(key)]
+    return sizes or [(224, 224)]
 
 
 def timm_recipe(document: Mapping[str, Any], size: Size | None) -> Source:
     config = _config(document)
     trained, *tested = timm_sizes(document)
     size = size or trained
-    key = (
-        "test_crop_pct" if size != trained and size in tested and config.get("test_crop_pct") else "crop_pct"
-    )
-    share = crop_share(key, config.get(key) or 0.875)
+    at_test_size = size != trained and size in tested
+    key = "test_crop_pct" if at_test_size and config.get("test_crop_pct") else "crop_pct"
+    share = crop_share(key, config.get(key) or DEFAULT_CROP_SHARE)
     fit = _FITS[settings.one_of("crop_mode", config.get("crop_mode") or "center", _FITS)]
     filters = [name[len("pil-") :] for name in PILLOW_FILTERS]
     mean = settings.per_channel("mean", config.get("mean", IMAGENET["mean"]))

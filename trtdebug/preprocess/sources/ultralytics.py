@@ -27,6 +27,7 @@ def ultralytics_recipe(metadata: Mapping[str, Any], size: Size | None) -> Source
     kind = f"{metadata.get('head')} {metadata.get('description')}".lower().replace("-", "")
     if "rtdetr" in kind:
         return source.changed(fit="stretch")
-    if "task" not in metadata:  # YOLOv5's classifiers have the same metadata and another recipe
-        return source.guessing("fit", "filter", "pad", "values") if size[0] <= 224 else source
+    # YOLOv5's classifiers have the same metadata as its detectors, another recipe, and a size of 224.
+    if "task" not in metadata and size[0] <= 224:
+        return source.guessing("fit", "filter", "pad", "values")
     return source
