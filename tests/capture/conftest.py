@@ -9,7 +9,8 @@ import pytest
 
 from trtdebug.tensors import recorder
 
-FAKES = Path(__file__).parent / "fakes"
+ROOT = Path(__file__).parents[2]
+FAKES = ROOT / "tests" / "fakes" / "application"
 PLAIN = [
     {"name": "in/put:0", "input": True, "shape": [1, 4], "dtype": "UINT8"},
     {"name": "out", "input": False, "shape": [1, 4], "dtype": "UINT8"},
@@ -44,5 +45,5 @@ class Application:
 @pytest.fixture
 def app(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(FAKES), str(FAKES.parents[2])]))
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(FAKES), str(ROOT)]))
     return Application()

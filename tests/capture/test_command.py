@@ -85,7 +85,7 @@ def test_the_recorders_own_failure_does_not_reach_the_application(app, cli, monk
     assert "libcuda.so.1" in outcome.err
 
 
-def test_nor_does_a_folder_that_cannot_be_written(app):
+def test_a_full_disk_does_not_reach_the_application(app):
     app.write("import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))\nprint(" + RUN + ")")
     finished = app.record()
     assert (finished.returncode, finished.stdout) == (0, "True\n")
@@ -112,4 +112,4 @@ def test_a_new_capture_replaces_the_old_and_spares_other_files(app, cli):
 def test_bad_usage(app, cli, arguments, message):
     app.write("")
     outcome = cli("capture", *arguments)
-    assert (outcome.code, message in outcome.err) == (2, True)
+    assert outcome.code == 2 and message in outcome.err

@@ -46,7 +46,9 @@ int main() {
 
 @pytest.mark.parametrize("release", ["8.5", "10"])
 @pytest.mark.parametrize("name", CAUSES)
-def test_the_applications(app, cli, monkeypatch, tmp_path, name, release):
+def test_each_example_is_diagnosed_and_passes_with_the_printed_fix(
+    app, cli, monkeypatch, tmp_path, name, release
+):
     tensors = [
         {"name": "input", "input": True, "shape": [1, 3, 64, 64]},
         {"name": "logits", "input": False, "shape": [1, 12]},
@@ -58,7 +60,7 @@ def test_the_applications(app, cli, monkeypatch, tmp_path, name, release):
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
-def test_the_cpp_header(tmp_path):
+def test_the_cpp_header_writes_what_numpy_reads(tmp_path):
     (tmp_path / "cuda_runtime_api.h").write_text(CUDA_STAND_IN)
     (tmp_path / "main.cpp").write_text(PROGRAM)
     build = ["g++", "-std=c++11", "-Wall", "-Wextra", "-Werror", "-I.", f"-I{EXAMPLES}", "main.cpp"]

@@ -92,7 +92,7 @@ def test_a_host_shape_tensor_and_bf16(app):
 
 
 @pytest.mark.parametrize(("format", "group"), [("CHW4", 4), ("HWC8", 8)])
-def test_vectorized_formats_are_unpacked(app, format, group):
+def test_vectorised_formats_are_unpacked(app, format, group):
     tensor = np.arange(2 * 5 * 2 * 3, dtype="int8").reshape(2, 5, 2, 3)
     memory = np.zeros((2, 8 // group, 2, 3, group), "int8")
     for (n, c, h, w), value in np.ndenumerate(tensor):
@@ -149,11 +149,8 @@ def test_the_engine_is_identified(app):
     recorded(app.write(V3))
     engine, plan = read_capture("run").executions[0].engine, Path("model.engine").read_bytes()
     assert (engine.sha256, engine.size) == (hashlib.sha256(plan).hexdigest(), len(plan))
-    assert (engine.path, engine.library, engine.version) == (
-        str(Path.cwd() / "model.engine"),
-        "tensorrt",
-        "10",
-    )
+    assert engine.path == str(Path.cwd() / "model.engine")
+    assert (engine.library, engine.version) == ("tensorrt", "10")
 
 
 def test_the_specs_choose_among_several_engines(app):
@@ -252,7 +249,5 @@ def test_the_real_classes_are_wrapped_and_still_work(app):
     assert type(trt.__loader__).__name__ == "SourceFileLoader"
     """
     report = capture(app.write(body, start=""), "run")
-    assert (report.data["exit_code"], report.findings[0].evidence) == (
-        0,
-        "TensorRT could not load the engine",
-    )
+    assert report.data["exit_code"] == 0
+    assert report.findings[0].evidence == "TensorRT could not load the engine"

@@ -35,10 +35,8 @@ def test_value_flags_keep_only_the_geometry_of_a_found_recipe(tmp_path):
 
 def test_a_flag_changes_one_step_of_a_preset():
     recipe = choose_recipe("ImageNet", {"std": (1.0,)}, target(1, 3, 224, 224)).recipe
-    assert (
-        str(recipe)
-        == "short side 256, center crop 224x224, pil-bilinear, RGB, pixel / 255 - 0.485,0.456,0.406"
-    )
+    assert recipe.formula == "pixel / 255 - 0.485,0.456,0.406"
+    assert str(recipe).startswith("short side 256, center crop 224x224, pil-bilinear, RGB")
 
 
 @pytest.mark.parametrize(

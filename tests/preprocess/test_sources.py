@@ -70,9 +70,8 @@ def test_the_model_type_picks_the_class_where_the_file_names_none(tmp_path):
 
 
 def test_detr_does_not_state_how_to_reach_a_fixed_size(tmp_path):
-    assert load(tmp_path, {"image_processor_type": "DetrImageProcessor"}, (640, 640)).recipe.guesses == [
-        "fit"
-    ]
+    source = load(tmp_path, {"image_processor_type": "DetrImageProcessor"}, (640, 640))
+    assert source.recipe.guesses == ["fit"]
 
 
 @pytest.mark.parametrize(
@@ -121,10 +120,8 @@ def caffe(folder, size, **transform):
 def test_caffe_subtracts_from_bgr_and_then_scales(tmp_path):
     recipe = caffe(tmp_path, None, scale=0.017, mean_value=[104, 117, 123]).recipe
     expected = (noise()[..., ::-1] - np.float32([104, 117, 123])) * np.float32(0.017)
-    assert np.array_equal(prepare(recipe, noise(), (45, 70)), expected) and recipe.guesses == [
-        "fit",
-        "filter",
-    ]
+    assert np.array_equal(prepare(recipe, noise(), (45, 70)), expected)
+    assert recipe.guesses == ["fit", "filter"]
 
 
 def test_caffes_mean_file(corpus, tmp_path):

@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from onnx import numpy_helper
 
 from tests.tensors.samples import assert_frames, assert_same, spec, values
 from trtdebug.errors import InputError
 from trtdebug.tensors.npy import header_bytes
 from trtdebug.tensors.read import is_tensor_file, read_tensors
+from trtdebug.tensors.write import Frame, write_dump
 
 X, Y = values(1, 3, 4, 5), values(1, 7, seed=1)
 
@@ -104,10 +106,6 @@ def test_a_tensor_is_read_only_when_asked_for(tmp_path):
 
 @given(st.sampled_from(["npy", "npz", "json", "pb"]), st.data())
 def test_a_damaged_file_is_read_or_refused_but_never_crashes(tmp_path_factory, suffix, data):
-    from onnx import numpy_helper
-
-    from trtdebug.tensors.write import Frame, write_dump
-
     path = tmp_path_factory.mktemp("damaged") / f"a.{suffix}"
     if suffix == "pb":
         path.write_bytes(numpy_helper.from_array(Y, "y").SerializeToString())
@@ -117,7 +115,6 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(tmp_path_factory, s
     content[data.draw(st.integers(0, len(content) - 1))] = data.draw(st.integers(0, 255))
     path.write_bytes(content[: data.draw(st.none() | st.integers(1, len(content)))])
     try:
-        outcome = all(isinstance(x, np.ndarray) for frame in read_tensors(path) for x in frame.values())
+        assert all(isinstance(x, np.ndarray) for frame in read_tensors(path) for x in frame.values())
     except InputError as error:
-        outcome = str(path) in error.message
-    assert outcome
+        assert str(path) in error.message

@@ -35,11 +35,7 @@ def test_trtexec_json_with_bare_nan_and_six_digits(tmp_path):
 def test_trtexec_json_of_an_implicit_batch_and_of_no_values(tmp_path):
     path = exported(tmp_path / "o.json", ("a", "2", "1,2,3,4"), ("b", "2x1", "1, 2"), ("c", "0x4", ""))
     (frame,) = read_tensors(path, [spec("b", 1, 2, 1)])
-    assert {name: tensor.shape for name, tensor in frame.items()} == {
-        "a": (2, 2),
-        "b": (1, 2, 1),
-        "c": (0, 4),
-    }
+    assert [frame[name].shape for name in "abc"] == [(2, 2), (1, 2, 1), (0, 4)]
 
 
 def test_trtexec_json_after_another_tool_rewrote_it(tmp_path):

@@ -405,6 +405,7 @@ class Recorder:
         self.allocations: Any = weakref.WeakKeyDictionary()  # allocator: {tensor name: address and shape}
 
     def install(self) -> None:
+        """Called by SITECUSTOMIZE, when the application has imported TensorRT."""
         with self.contained():
             self.log.add("import", library=self.module.__name__)
             for method in METHODS:

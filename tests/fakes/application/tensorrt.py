@@ -2,6 +2,9 @@
 
 A plan is JSON: {"tensors": [{"name", "input", "shape", ...}], ...}. Running it copies the bytes of the first
 input to every output in reverse, and then wipes that input. With an "onnx" path, it runs that instead.
+
+This folder goes on the path of the applications that the recorder's tests start. The fakes above it cannot
+serve there: they need NumPy and trtdebug, and have no binding API, no driver library and no stream order.
 """
 
 import enum
