@@ -180,7 +180,6 @@ CASES = [
     ("_FusedBatchNormV3", STATISTICS, {"epsilon": 0.01, "data_format": "b'NHWC'"}, NORMALISED),
     ("_LReLU_TRT", [], {"negSlope_u_float": 0.25}, np.maximum(X, X / 4)),
     ("_MirrorPad", [PADS], {"mode": "b'REFLECT'"}, np.pad(X, PADS, "reflect")),
-    ("_ResizeNearest_TRT", [], {"scale_u_float": 2.0}, X.repeat(2, 1).repeat(2, 2)),
     ("_ResizeNearestNeighbor", [[10, 18]], {}, X.repeat(2, 1).repeat(3, 2)),
     ("_Slice", [[0, 1, 2, 0], [-1, 2, -1, 3]], {}, X[:, 1:3, 2:, :3]),
     ("_SquaredDifference", [FOUR], {}, (X - FOUR) ** 2),
@@ -233,11 +232,38 @@ def test_resizing_agrees_with_tensorflow(tmp_path, operation, corners, centres):
     import tensorflow as tf
 
     settings = {"align_corners": corners, "half_pixel_centers": centres}
-    for size in ([10, 12], [9, 4], [13, 11]):
+    x = noise(1, 14, 30, 2)
+    for size in ([28, 60], [9, 16], [46, 11], [1, 26]):
         found = result(
-            tmp_path, lambda uff, start, size=size: uff.add(f"_{operation}", start, size, **settings)
+            tmp_path, lambda uff, start, size=size: uff.add(f"_{operation}", start, size, **settings), x
         )
-        assert_close(found, getattr(tf.raw_ops, operation)(images=X, size=size, **settings).numpy())
+        assert_close(found, getattr(tf.raw_ops, operation)(images=x, size=size, **settings).numpy())
+
+
+@pytest.mark.parametrize("shape", [[1, 1, 30, 1], [1, -1, -1, 1]])
+def test_nearest_resizing_with_static_and_dynamic_sizes(tmp_path, shape):
+    x = noise(1, 1, 30, 1)
+    width = 16 if min(shape) > 0 else 60  # at 16, sample 8 falls exactly on the border of pixel 15
+    found = result(
+        tmp_path, lambda uff, start: uff.add("_ResizeNearestNeighbor", start, [1, width]), x, shape
+    )
+    assert_close(found, x[:, :, np.arange(width) * 30 // width], 0)
+
+
+@pytest.mark.parametrize("order, axes", [("N+C", (1, 2)), ("NC+", (2, 3))])
+def test_nvidias_resize_plugin_follows_the_graphs_layout(tmp_path, order, axes):
+    def build(uff, start):
+        pooled = uff.add("Pool", start, func="max", kernel=[1, 1], inputs_orders=(order,))
+        return uff.add("_ResizeNearest_TRT", pooled, scale_u_float=2.0)
+
+    assert_close(result(tmp_path, build), X.repeat(2, axes[0]).repeat(2, axes[1]))
+
+
+def test_a_node_that_changes_nothing_and_its_input_can_both_be_outputs(tmp_path):
+    uff = Uff()
+    pooled = uff.add("Pool", uff.input(X.shape), func="max", kernel=[1, 1], **NHWC)
+    model = load(uff.write(tmp_path / "net.uff", pooled, uff.add("Squeeze", pooled)))
+    assert [np.array_equal(values, X) for values in run(model, X).values()] == [True, True]
 
 
 def test_a_convolutional_net_is_transposed_once_and_keeps_its_names(corpus):

@@ -51,6 +51,7 @@ class Call:
     layouts: Layouts
     node: Node
     inputs: list[str]
+    nhwc_graph: bool
 
     def take(self, number: int) -> list[str]:
         """The first inputs as they are. Any further ones are TensorFlow's control dependencies."""

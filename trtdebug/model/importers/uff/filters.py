@@ -6,15 +6,16 @@ from typing import Any, Callable
 
 import numpy as np
 
-from trtdebug.model.importers.builder import Refusal
+from trtdebug.model.importers.builder import Builder, Refusal
 from trtdebug.model.importers.uff.context import Call
+from trtdebug.model.importers.uff.file import Node
 from trtdebug.model.importers.windows import Window, average_pool, max_pool, upsample_nearest
 from trtdebug.text import shape_text
 
 _TO_KC = {"NC+": [0, 1, 2, 3], "+CK": [3, 2, 0, 1], "+KC": [2, 3, 0, 1]}
 
 
-def channels_last(node: Any) -> bool:
+def channels_last(node: Node) -> bool:
     if node.operation.startswith("_"):  # the converter stored the repr of TensorFlow's bytes
         return "NCHW" not in node.get("data_format", str, "")
     return node.order(0, "NC+", "N+C") == "N+C"
@@ -145,19 +146,44 @@ def lrn(call: Call) -> str:
 
 def resize(call: Call) -> str:
     b, x, sizes = call.b, call.picture(True), call.take(2)[1]
-    corners, centres = (call.node.get(key, bool, False) for key in ("align_corners", "half_pixel_centers"))
-    settings = {"mode": "linear"}
-    grid = "align_corners" if corners else "half_pixel" if centres else "asymmetric"
-    if call.node.operation == "_ResizeNearestNeighbor":
-        settings = {"mode": "nearest", "nearest_mode": "round_prefer_ceil" if corners or centres else "floor"}
     target = b.op("Concat", b.slice(b.op("Shape", x), 0, 0, 2), b.cast(sizes, np.int64), axis=0)
     shape = b.shape(x)[:2] + b.stated_shape(target)[2:]
-    result = b.op("Resize", x, "", "", target, shape=shape, coordinate_transformation_mode=grid, **settings)
-    return call.layouts.mark(result)
+    grid = _sampling_grid(call.node)
+    settings = {"coordinate_transformation_mode": grid, "mode": "linear"}
+    if call.node.operation == "_ResizeNearestNeighbor":
+        if all(isinstance(size, int) for size in (*b.shape(x)[2:], *shape[2:])):
+            return call.layouts.mark(_gather_nearest(b, x, b.sizes(shape[2:]), grid))
+        settings.update(mode="nearest", nearest_mode="floor" if grid == "asymmetric" else "round_prefer_ceil")
+    return call.layouts.mark(b.op("Resize", x, "", "", target, shape=shape, **settings))
+
+
+def _sampling_grid(node: Node) -> str:
+    """ONNX's name for where a resize places its samples."""
+    if node.get("align_corners", bool, False):
+        return "align_corners"
+    return "half_pixel" if node.get("half_pixel_centers", bool, False) else "asymmetric"
+
+
+def _gather_nearest(b: Builder, x: str, sizes: list[int], grid: str) -> str:
+    """Pick pixels by TensorFlow's own FP32 arithmetic.
+
+    Where a sample falls on the border of two pixels, as when 30 shrinks to 16, a Resize may take the other.
+    """
+    for axis, old, new in zip((2, 3), b.sizes(b.shape(x)[2:]), sizes):
+        b.spend(8 * new)
+        steps = np.arange(new, dtype=np.float32)
+        if grid == "align_corners":
+            places = (steps * np.float32((old - 1) / max(new - 1, 1))).astype(np.float64) + 0.5
+        else:
+            places = (steps + np.float32(0.5 if grid == "half_pixel" else 0)) * np.float32(old / new)
+        x = b.op("Gather", x, np.minimum(places.astype(np.int64), old - 1), axis=axis)
+    return x
 
 
 def resize_plugin(call: Call) -> str:
-    return call.layouts.mark(upsample_nearest(call.b, call.picture(True), call.node.get("scale", float)))
+    """It states no layout. NVIDIA's parser hands it CHW data, whichever layout the graph has."""
+    enlarged = upsample_nearest(call.b, call.picture(call.nhwc_graph), call.node.get("scale", float))
+    return call.layouts.mark(enlarged, call.nhwc_graph)
 
 
 def blocks(call: Call) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Iterable
 
 from onnx import NodeProto
 
@@ -59,6 +59,7 @@ class UffSource(Source):
         ]
         self.outline = outline_of(path, "uff", outline, self.declared, marked or loose)
         self.readers = consumers(self.outline.graph)
+        self.nhwc_graph = any(map(_reads_nhwc, self.nodes.values()))
         self._layouts: dict[Builder, Layouts] = {}
 
     def knows(self, node: NodeProto) -> bool:
@@ -66,7 +67,7 @@ class UffSource(Source):
 
     def convert(self, builder: Builder, node: NodeProto, inputs: list[str]) -> list[str]:
         layouts = self._layouts.setdefault(builder, Layouts(builder))
-        made = _NODES[node.op_type](Call(builder, layouts, self.nodes[node.name], inputs))
+        made = _NODES[node.op_type](Call(builder, layouts, self.nodes[node.name], inputs, self.nhwc_graph))
         return [layouts.mark(builder.own(made), made in layouts.moved)]
 
     def output(self, builder: Builder, tensor: str) -> str:
@@ -81,7 +82,8 @@ class UffSource(Source):
     def metadata(self, model: Model) -> dict[str, Any]:
         """Which inputs and outputs are NHWC pictures, which NVIDIA's parser would have made CHW."""
         pictures = [spec.name for spec in (*model.inputs, *model.outputs) if len(spec.shape or ()) == 4]
-        return {"trtdebug.channels_last": _channels_last(list(self.nodes.values()), pictures)}
+        nchw = _transposed_by_graph(self.nodes.values())
+        return {"trtdebug.channels_last": [name for name in pictures if self.nhwc_graph and name not in nchw]}
 
     def warnings(self, node: NodeProto) -> list[Finding]:
         if self.nodes[node.name].settings.get("is_training") is not True:
@@ -129,16 +131,20 @@ class UffSource(Source):
         return self.nodes[node.inputs[0]] if node.operation == "Identity" else node
 
 
-def _channels_last(nodes: list[Node], pictures: list[str]) -> list[str]:
-    """All of them in an NHWC graph, except those that it transposes from or to NCHW itself."""
-    orders = [node.settings.get("inputs_orders") for node in nodes]
-    if not any(isinstance(order, tuple) and ORDERS["N+C"] in order for order in orders):
-        return []
-    planar = {node.name for node in nodes if node.settings.get("permutation") == TO_FIRST}
-    planar.update(
-        name for node in nodes if node.settings.get("permutation") == TO_LAST for name in node.inputs
-    )
-    return [name for name in pictures if name not in planar]
+def _reads_nhwc(node: Node) -> bool:
+    orders = node.settings.get("inputs_orders")
+    return isinstance(orders, tuple) and ORDERS["N+C"] in orders
+
+
+def _transposed_by_graph(nodes: Iterable[Node]) -> set[str]:
+    """The tensors that an NHWC graph itself transposes to or from NCHW."""
+    nchw = set()
+    for node in nodes:
+        if node.settings.get("permutation") == TO_FIRST:
+            nchw.add(node.name)
+        elif node.settings.get("permutation") == TO_LAST:
+            nchw.update(node.inputs)
+    return nchw
 
 
 def _read_by(node: Node, weights: tuple[int, ...]) -> Shape:

@@ -52,7 +52,7 @@ def squeeze(call: Call) -> str:
         b.sizes(b.shape(x)[1:])  # a dynamic size might be 1; only the batch is known to stay
     ones = [axis for axis, size in enumerate(b.shape(x)) if size == 1]
     axes = sorted({b.axis(x, axis) for axis in stated}) or ones
-    return b.op("Squeeze", x, axes) if axes else x
+    return b.op("Squeeze", x, axes) if axes else call.x
 
 
 def expand_dims(call: Call) -> str:
