@@ -56,7 +56,7 @@ def _binary_kind(data: mmap.mmap) -> str | None:
     messages: dict[int, bytes] = {}
     with suppress(ValueError):  # what comes before a cut still tells the kind
         for part in islice(fields(data, 0, len(data)), 12):
-            if data[part.start] & 7 == 2:
+            if part.is_bytes:
                 messages.setdefault(part.number, data[part.body : min(part.end, part.body + 512)])
             else:
                 numbers.add(part.number)

@@ -13,6 +13,7 @@ class Field(NamedTuple):
     start: int
     body: int  # where the value starts, after the tag and any length
     end: int
+    is_bytes: bool  # a message, a string or packed numbers
 
 
 def fields(data: bytes | mmap.mmap, start: int, end: int) -> Iterator[Field]:
@@ -31,7 +32,7 @@ def fields(data: bytes | mmap.mmap, start: int, end: int) -> Iterator[Field]:
             raise ValueError(f"no protobuf field starts at byte {start}")
         if stop > end or tag < 8:
             raise ValueError(f"the field at byte {start} is incomplete")
-        yield Field(tag >> 3, start, body, stop)
+        yield Field(tag >> 3, start, body, stop, kind == _BYTES)
         start = stop
 
 

@@ -103,6 +103,15 @@ def test_text_as_editors_and_forks_write_it(tmp_path):
     assert len(model.notes) == 1 and "ignored relu_param.threshold," in model.notes[0]
 
 
+def test_a_forks_own_block_of_settings_is_not_ignored_silently(tmp_path):
+    layers = [
+        layer("ReLU6", "relu6_param { negative_slope: 0.1 } param { lr_mult: 0 }"),
+        layer("SoftmaxWithLoss", "loss_param { normalize: false }", "out", "loss"),
+    ]
+    (note,) = load(prototxt(tmp_path, X.shape, *layers)).notes
+    assert note.startswith("ignored relu6_param,")
+
+
 @pytest.mark.parametrize(
     "text, problem",
     [
@@ -153,6 +162,13 @@ def test_mixed_up_files(corpus, model, weights, problem):
         load(corpus / model, weights=corpus / weights)
 
 
+def test_two_saved_layers_of_one_name_are_refused(tmp_path):
+    write_caffemodel(tmp_path / "net.caffemodel", [("conv", [KERNEL]), ("conv", [KERNEL + 1])])
+    twins = [layer("Convolution", CONV, top=top, name="conv") for top in ("a", "b")]
+    with pytest.raises(InputError, match="two layers called conv"):
+        load(prototxt(tmp_path, X.shape, *twins))
+
+
 def test_weights_stay_in_their_file(corpus):
     model = load(corpus / "caffe/lenet_v1.prototxt")
     assert model.weights and all(isinstance(weight, Stored) for weight in model.weights.values())
@@ -165,8 +181,10 @@ def test_weights_stay_in_their_file(corpus):
         field(5, struct.pack("<f", 1)) + field(5, struct.pack("<f", 2)),
         field(8, struct.pack("<2d", 1, 2)),
         field(5, struct.pack("<2f", 1, 2)) + field(6, struct.pack("<2f", 7, 7)),
+        field(10, 1) + field(12, struct.pack("<2f", 1, 2)),
+        field(10, 2) + field(12, struct.pack("<2e", 1, 2)),
     ],
-    ids=["unpacked", "in pieces", "double", "with gradients"],
+    ids=["unpacked", "in pieces", "double", "with gradients", "NVCaffe", "NVCaffe FP16"],
 )
 def test_every_encoding_of_a_blob(tmp_path, data):
     (tmp_path / "w").write_bytes(field(100, field(1, "a"), field(7, field(7, field(1, 2)), data)))

@@ -123,6 +123,11 @@ def test_squeeze_and_excitation(tmp_path, kind, settings, bottoms, extra):
     assert_close(run(model, X)["out"], X * X.sum((2, 3), keepdims=True) + extra)
 
 
+def test_eltwise_weighs_its_bottoms_only_in_a_sum(tmp_path):
+    largest = layer("Eltwise", "eltwise_param { operation: MAX coeff: 2 coeff: -1 }", "data data")
+    assert_close(run(load(prototxt(tmp_path, X.shape, largest)), X)["out"], X)
+
+
 def test_an_unsaved_bilinear_upsampling_is_filled_in(tmp_path):
     settings = 'num_output: 1 kernel_size: 4 stride: 2 bias_term: false weight_filler { type: "bilinear" }'
     write_caffemodel(tmp_path / "net.caffemodel", [("other", [FOUR])])

@@ -71,7 +71,7 @@ def eltwise(call: Call) -> str:
     settings, terms = call.layer.eltwise_param, call.inputs
     if len(terms) < 2 or len(settings.coeff) not in (0, len(terms)):
         raise Refusal("needs two or more bottoms, and a coeff for each or for none")
-    if settings.coeff:
+    if settings.coeff and settings.operation == settings.SUM:
         terms = [_affine(call.b, term, factor) for term, factor in zip(terms, settings.coeff)]
     op_type = ("Mul", "Add", "Max")[settings.operation]
     return reduce(lambda left, right: call.b.op(op_type, left, right), terms)

@@ -48,7 +48,8 @@ def _convolve(call: Call, op_type: str, group: int) -> list[str]:
 def _kernel_weights(call: Call, shape: Shape) -> list[str]:
     settings = call.layer.convolution_param
     saved = call.weights.path is None or call.weights.blobs.get(call.layer.name)
-    if saved or settings.weight_filler.type != "bilinear":
+    filled_bias = settings.bias_term and settings.bias_filler.value
+    if saved or settings.weight_filler.type != "bilinear" or filled_bias:
         return call.blobs(shape, bias=(settings.num_output,) if settings.bias_term else None)
     # A fixed upsampling is often added after training, and Caffe 1.0 then fills it in so.
     sizes = call.b.sizes(shape)

@@ -49,7 +49,8 @@ class CaffeSource(Source):
         self.outline.notes += notes
         if foreign:
             self.outline.notes.append(
-                f"ignored {listing(foreign)}, which stock Caffe lacks; its fork may compute otherwise"
+                f"ignored {listing(foreign)}, which trtdebug does not know; the model's own Caffe may "
+                "compute otherwise"
             )
 
     def use(self, weights: Path) -> None:

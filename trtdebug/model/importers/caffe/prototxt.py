@@ -82,7 +82,7 @@ _Net = messages(
         "Rule": """phase TRAIN|TEST=TEST, level int32, min_level int32=-2147483648,
             max_level int32=2147483647, stage string[], not_stage string[]""",
         "Shape": "dim int64[]",
-        "Filler": "type string",
+        "Filler": "type string, value float",
         "Nms": "nms_threshold float=0.3, top_k int32=-1, eta float=1",
         "Resize": "height uint32, width uint32",
         **{f"{name.title()}Param": fields for name, fields in _SETTINGS.items()},
@@ -93,10 +93,13 @@ _Net = messages(
 _TEXT_OR_COMMENT = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|#.*"""
 _BARE_TYPE = re.compile(rf"{_TEXT_OR_COMMENT}|\b(type\s*:\s*)([A-Za-z]\w*)")
 _STRUCTURE = re.compile(rf"{_TEXT_OR_COMMENT}|\b([A-Za-z_]\w*)\s*(?=[:{{<])|([{{<])|([}}>])")
+_LAYER_BLOCKS = ("layer", "layers")
+# Settings of layers that inference leaves out, or that only choose between Caffe's own implementations.
+_NO_EFFECT = re.compile("(loss|accuracy|data|evaluate|hdf5_output|python|sigmoid|tanh)_param$")
 
 
 def read_prototxt(path: Path) -> tuple[Any, list[str]]:
-    """The NetParameter, and the settings in it that stock Caffe lacks and that may change a result."""
+    """The NetParameter, and the settings in it that are unknown here and may change a result."""
     # The old form's enum of types becomes the new form's string, so that one schema reads both.
     text = _BARE_TYPE.sub(lambda m: f'{m[1]}"{m[2]}"' if m[2] else m[0], read_text(path))
     try:
@@ -109,21 +112,27 @@ def read_prototxt(path: Path) -> tuple[Any, list[str]]:
         if solver:
             raise InputError(f"{path}: is a Caffe solver, not a network", f"give its network, {solver[1]}")
         raise InputError(f"{path}: is not a Caffe network: it has no layers")
-    return net, _foreign_settings(text)
+    return net, _unknown_settings(text)
 
 
-def _foreign_settings(text: str) -> list[str]:
-    layer = _Net.DESCRIPTOR.fields_by_name["layer"].message_type
-    known = {
-        f"{n}_param": layer.fields_by_name[f"{n}_param"].message_type.fields_by_name for n in _ARITHMETIC
-    }
-    foreign, inside, last = [], [""], ""
+def _unknown_settings(text: str) -> list[str]:
+    """Protobuf's parser skips these without a word, so they are looked for in the text."""
+    unknown = []
+    blocks, last_name = [""], ""
     for name, opening, closing in _STRUCTURE.findall(text):
-        if name and inside[-1] in known and name not in known[inside[-1]]:
-            foreign.append(f"{inside[-1]}.{name}")
+        if name and _is_unknown(blocks[-1], name):
+            unknown.append(name if blocks[-1] in _LAYER_BLOCKS else f"{blocks[-1]}.{name}")
         elif opening:
-            inside.append(last)
-        elif closing and len(inside) > 1:
-            inside.pop()
-        last = name or last
-    return list(dict.fromkeys(foreign))
+            blocks.append(last_name)
+        elif closing and len(blocks) > 1:
+            blocks.pop()
+        last_name = name or last_name
+    return list(dict.fromkeys(unknown))
+
+
+def _is_unknown(block: str, name: str) -> bool:
+    known = _Net.DESCRIPTOR.fields_by_name["layer"].message_type.fields_by_name
+    if block in _LAYER_BLOCKS:
+        return name.endswith("_param") and name not in known and not _NO_EFFECT.search(name)
+    checked = block in known and block.rpartition("_")[0] in _ARITHMETIC
+    return checked and name not in known[block].message_type.fields_by_name
