@@ -114,13 +114,26 @@ def test_the_training_branch_converts_faithfully_and_fails(cli, corpus, tmp_path
 
 @needs_tensorflow
 def test_a_result_that_differs_from_tensorflow_fails(cli, tmp_path):
+    kind, size = np.dtype("float32"), np.array([1, 16], np.int32)
+    nodes = [
+        node("x", "Placeholder", dtype=kind, shape=[1, 1, 30, 1]),
+        node("size", "Const", dtype=size.dtype, value=size),
+        node("y", "ResizeNearestNeighbor", "x", "size", T=kind),  # ONNX Runtime rounds sample 8 otherwise
+    ]
+    (tmp_path / "graph.pb").write_bytes(b"".join(nodes))
+    done = cli("convert", tmp_path / "graph.pb", "-o", tmp_path / "x.onnx", "--json")
+    assert (done.code, done.causes) == (1, ["export"])
+
+
+@needs_tensorflow
+def test_a_random_graph_is_not_blamed_on_the_conversion(cli, tmp_path):
     kind = np.dtype("float32")
     nodes = [node("x", "Placeholder", dtype=kind, shape=[9]), node("size", "Shape", "x", T=kind)]
     nodes.append(node("y", "RandomUniform", "size", dtype=kind, T=np.dtype("int32")))
     nodes.append(node("sum", "AddV2", "x", "y", T=kind))
     (tmp_path / "graph.pb").write_bytes(b"".join(nodes))
     done = cli("convert", tmp_path / "graph.pb", "-o", tmp_path / "x.onnx", "--json")
-    assert (done.code, done.causes) == (1, ["export"])
+    assert (done.code, done.causes) == (1, ["training-mode"])
 
 
 @needs_tensorflow

@@ -14,7 +14,8 @@ from trtdebug.model.formats import KINDS, named_kind
 from trtdebug.model.load import ModelOptions, import_model, load_model, model_kind
 from trtdebug.model.model import Model
 from trtdebug.model.onnx_file import write_onnx
-from trtdebug.report import Finding, Report
+from trtdebug.model.spec import Tensors
+from trtdebug.report import Finding, Report, TensorResult
 from trtdebug.text import count, shape_text
 
 
@@ -77,6 +78,20 @@ def _check_against_tensorflow(model: Model, flags: list[str], report: Report) ->
     report.tensors = [judge_tensor(name, expected[name], actual[name], "fp32") for name in outputs]
     failed = [result for result in report.tensors if not result.ok]
     if failed and not report.findings:
-        evidence = f"the ONNX model differs from TensorFlow: {failed[0].problem}"
-        fix = "find the first node that differs by converting up to inner ones with --output"
-        report.findings.append(Finding("export", "suspected", failed[0].name, evidence, fix))
+        report.findings.append(_difference_finding(failed[0], expected, tensorflow.run(feeds)))
+
+
+def _difference_finding(failed: TensorResult, expected: Tensors, again: Tensors) -> Finding:
+    """`expected` and `again` are two runs of TensorFlow on the same input."""
+    from trtdebug.judge.metrics import relative_error
+
+    spread = relative_error(expected[failed.name], again[failed.name])
+    if spread > failed.budget:
+        evidence = f"the graph is random: two runs of TensorFlow on one input differ by {spread:.2g}"
+        fix = (
+            "switch its dropout off with a flag such as --input is_training=false, or export it for inference"
+        )
+        return Finding("training-mode", "suspected", failed.name, evidence, fix)
+    evidence = f"the ONNX model differs from TensorFlow: {failed.problem}"
+    fix = "find the first node that differs by converting up to inner ones with --output"
+    return Finding("export", "suspected", failed.name, evidence, fix)

@@ -73,6 +73,29 @@ def test_a_bottleneck_placeholder_is_no_input(tmp_path):
     assert ports(Plan(path, {"bottleneck:0": None}, [])) == (["bottleneck"], ["y"])
 
 
+def split_in_two(folder, *after):
+    split = node("halves", "Split", "axis", "x", T=FLOAT, num_split=2)
+    return graph(folder, INPUT, constant("axis", np.int32(0)), split, *after)
+
+
+def test_every_result_of_a_last_node_is_an_output(tmp_path):
+    assert Plan(split_in_two(tmp_path), {}, []).outputs == ["halves", "halves:1"]
+
+
+@needs_tensorflow
+@pytest.mark.parametrize("cut, expected", [("halves:0", -X[1:]), ("halves:1", X[:1])])
+def test_a_cut_at_one_output_of_a_node_keeps_its_others(tmp_path, cut, expected):
+    model = load(split_in_two(tmp_path, node("y", "Sub", "halves", "halves:1", T=FLOAT)), input=[cut])
+    fed = [X if spec.name == "x" else np.zeros((1, 3), np.float32) for spec in model.inputs]
+    assert_close(run(model, *fed)["y"], expected)
+
+
+@needs_tensorflow
+def test_an_operation_that_only_a_later_opset_has_is_refused(tmp_path):
+    with pytest.raises(InputError, match="Log1p y"):
+        load(graph(tmp_path, INPUT, node("y", "Log1p", "x", T=FLOAT)))
+
+
 def test_batch_norm_is_in_training_mode_unless_it_says_otherwise(tmp_path):
     norms = node("a", "FusedBatchNorm", "x"), node("b", "FusedBatchNormV3", "a", is_training=False)
     found = obstacles(Plan(graph(tmp_path, INPUT, *norms), {}, []))

@@ -16,7 +16,9 @@ MESSAGES = messages(
         "Graph": "1 node Node[], 2 library bytes, 4 versions bytes",
         "Node": "1 name string, 2 op string, 3 input string[], 4 device string, 5 attr Entry[]",
         "Entry": "1 key string, 2 value Value",
-        "Value": "1 list Values, 2 s bytes, 5 b bool, 6 type int32, 7 shape Shape, 8 tensor Tensor",
+        "Value": (
+            "1 list Values, 2 s bytes, 3 i int64, 5 b bool, 6 type int32, 7 shape Shape, 8 tensor Tensor"
+        ),
         "Values": "6 type int32[], 7 shape Shape[]",
         "Tensor": """1 dtype int32, 2 shape Shape, 4 content bytes, 5 floats float[], 6 doubles double[],
             7 ints int32[], 10 longs int64[], 11 bools bool[]""",
@@ -24,23 +26,21 @@ MESSAGES = messages(
         "Axis": "1 size int64",
     }
 )
-FLOAT, STRING, BOOL = 1, 7, 10
-DTYPES = {
-    code: np.dtype(name)
-    for code, name in {
-        1: "f4",
-        2: "f8",
-        3: "i4",
-        4: "u1",
-        5: "i2",
-        6: "i1",
-        7: "S",
-        9: "i8",
-        10: "?",
-        19: "f2",
-    }.items()
+FLOAT, DOUBLE, INT32, UINT8, STRING, INT64, BOOL, HALF = 1, 2, 3, 4, 7, 9, 10, 19
+DTYPES: dict[int, np.dtype] = {
+    FLOAT: np.dtype("float32"),
+    DOUBLE: np.dtype("float64"),
+    INT32: np.dtype("int32"),
+    UINT8: np.dtype("uint8"),
+    5: np.dtype("int16"),
+    6: np.dtype("int8"),
+    STRING: np.dtype("S"),
+    INT64: np.dtype("int64"),
+    BOOL: np.dtype("bool"),
+    17: np.dtype("uint16"),
+    HALF: np.dtype("float16"),
 }
-VALUE_LISTS = {FLOAT: "floats", 2: "doubles", 3: "ints", 9: "longs", BOOL: "bools"}
+VALUE_LISTS = {FLOAT: "floats", DOUBLE: "doubles", INT32: "ints", INT64: "longs", BOOL: "bools"}
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
 
 PICTURES = ("DecodeJpeg", "DecodeAndCropJpeg", "DecodePng", "DecodeGif", "DecodeBmp", "DecodeImage")

@@ -90,15 +90,18 @@ def _convert(plan: Plan) -> Model:
     try:
         with library.blaming(plan.path, "TensorFlow and tf2onnx cannot convert it", _CUT):
             proto = library.to_onnx(plan.graph(inputs), list(fed), plan.outputs)
-            left = [node for node in all_nodes(proto.graph) if not onnx.defs.has(node.op_type, node.domain)]
-            if left:
-                raise ValueError(
-                    f"{listing([f'{node.op_type} {node.name}' for node in left])} has no ONNX form"
-                )
+            _refuse_unconverted(proto)
     except InputError:
         refuse(plan.path, obstacles.remaining(plan, "operation"))
         raise
     return _adopted(plan, proto, fed)
+
+
+def _refuse_unconverted(proto: onnx.ModelProto) -> None:
+    """By opset, since a later one may have an operator of the same name as TensorFlow's, such as Log1p."""
+    left = [n for n in all_nodes(proto.graph) if not onnx.defs.has(n.op_type, library.OPSET, n.domain)]
+    if left:
+        raise ValueError(f"{listing([f'{node.op_type} {node.name}' for node in left])} has no ONNX form")
 
 
 def _adopted(plan: Plan, proto: onnx.ModelProto, fed: dict[str, TensorSpec]) -> Model:
@@ -138,7 +141,12 @@ def _rename(graph: onnx.GraphProto, inputs: dict[str, str]) -> None:
     taken.update(tensor.name for scope in scopes for tensor in scope.initializer)
 
     def plain(name: str) -> str:
-        return name if canonical(name) in taken else inputs.get(canonical(name), canonical(name))
+        short = canonical(name)
+        if short in inputs:
+            return inputs[short]
+        if short in inputs.values():  # a node at a cut still runs if another of its outputs is needed
+            return f"{short}/unused"
+        return name if short in taken else short
 
     for scope in scopes:
         for node in scope.node:

@@ -15,6 +15,8 @@ import onnx
 
 from trtdebug.errors import InputError, SetupError, TrtdebugError
 
+OPSET = 13
+
 
 def load(package: str) -> Any:
     first = "tensorflow" not in sys.modules
@@ -88,7 +90,7 @@ def to_onnx(serialised: bytes, inputs: Sequence[str], outputs: Sequence[str]) ->
     graph = tf2onnx.tfonnx.process_tf_graph(
         graph_from(simple.SerializeToString()),
         continue_on_error=True,
-        opset=13,
+        opset=OPSET,
         input_names=starts,
         output_names=ends,
     )

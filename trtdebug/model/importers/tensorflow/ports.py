@@ -32,6 +32,7 @@ _NO_RESULT = re.compile(
     "Const|NoOp|Assert|Exit|Switch|Placeholder|Save|Restore|Assign|Var|.*Summary|.*Table|.*Enqueue"
 )
 _TRAINING = re.compile(r"(^|/)(gradients|save)(_\d+)?/")
+_MAX_PORTS = 4096  # the number is merely declared, so a damaged file can make it anything
 _WEIGHTED = ("Conv2D", "DepthwiseConv2dNative", "MatMul")
 _KEEP_AXES = """Add AddV2 BiasAdd Cast Div FusedBatchNorm FusedBatchNormV3 Identity Maximum Minimum
     MirrorPad Mul Pad RealDiv ResizeBilinear Sub""".split()
@@ -60,12 +61,25 @@ def likely_outputs(nodes: Nodes, given: Container[str]) -> list[str]:
         tensor = waiting.pop(0)
         node = nodes[node_of(tensor)]
         if type_of(nodes, tensor) != STRING and (tensor in ends or node.op not in ("ArgMax", "Cast")):
-            outputs.append(tensor)
+            outputs += _all_outputs(node) if tensor in ends else [tensor]
             continue
         earlier = [t for t in data_inputs(node) if node_of(t) in live and t not in seen]
         seen.update(earlier)
         waiting += dict.fromkeys(earlier)
     return outputs
+
+
+def _all_outputs(node: Any) -> list[str]:
+    """Every result of a node, apart from by-products such as a batch norm's statistics."""
+    number = {
+        "CombinedNonMaxSuppression": 4,
+        "IdentityN": len(data_inputs(node)),
+        "Split": attr(node, "num_split").i,
+        "SplitV": attr(node, "num_split").i,
+        "TopKV2": 2,
+        "Unpack": attr(node, "num").i,
+    }.get(node.op, 1)
+    return [node.name, *(f"{node.name}:{port}" for port in range(1, min(number, _MAX_PORTS)))]
 
 
 def flag_value(nodes: Nodes, node: Any) -> float | None:
