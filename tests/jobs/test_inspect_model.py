@@ -104,6 +104,13 @@ def test_the_parsers_word_outranks_the_documentation(tmp_path, refused, expected
     assert [(f.where, f.certainty) for f in onnx_obstacles(model, refused)] == expected
 
 
+@pytest.mark.parametrize("outputs, causes", [("y", []), ("y a b c d", ["training-mode"])])
+def test_an_old_batch_norm_shows_its_mode_by_its_outputs(tmp_path, outputs, causes):
+    norm = helper.make_node("BatchNormalization", list("xwwww"), outputs.split(), "norm")
+    model = load(onnx_file(tmp_path, [norm], opset=12, w=np.ones(2, np.float32)))
+    assert [finding.cause for finding in onnx_obstacles(model, None)] == causes
+
+
 def test_a_model_of_strings_is_described_too(tmp_path):
     report = inspect_model(onnx_file(tmp_path, [step("Identity")], kind=TensorProto.STRING))
     assert not report.passed and report.data["outputs"][0]["name"] == "y"

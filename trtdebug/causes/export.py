@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Sequence
 
 import numpy as np
+from onnx import NodeProto
 
 from trtdebug.judge.budget import FLOOR
 from trtdebug.judge.metrics import relative_error
@@ -18,6 +19,10 @@ from trtdebug.runners.source import Source
 
 _EVAL = "call model.eval() before running it and before exporting it"
 _BATCH_NORM = "BatchNormalization"
+_IN_TRAINING = {
+    "Dropout": "this Dropout was exported in training mode, so it drops other values on each run",
+    _BATCH_NORM: "this batch norm was exported in training mode, so it uses each batch's own statistics",
+}
 _RANDOM = {
     "RandomNormal",
     "RandomNormalLike",
@@ -47,22 +52,25 @@ def hidden_training_finding(model: Model, expectation: Expectation) -> Finding |
 
 def training_nodes_finding(model: Model, feeds: Tensors) -> Finding | None:
     """A node that makes the graph's own result random, or depend on the batch."""
-    constants = {tensor.name: tensor for tensor in model.graph.initializer}
     for node in all_nodes(model.graph):
-        switch = node.input[2] if node.op_type == "Dropout" and len(node.input) > 2 else ""
-        if np.any(model.constant(constants[switch]) if switch in constants else feeds.get(switch, False)):
-            evidence = "this Dropout was exported in training mode, so it drops other values on each run"
-        elif node.op_type == _BATCH_NORM and attribute(node, "training_mode"):
-            evidence = "this batch norm was exported in training mode, so it uses each batch's own statistics"
-        elif node.op_type in _RANDOM:
+        if node.op_type in _RANDOM:
             evidence = f"this {node.op_type} draws other numbers in each runtime, so no two results can agree"
-            return Finding(
-                "training-mode", "suspected", node.name, evidence, f"{_EVAL}, or make the noise an input"
-            )
-        else:
-            continue
-        return Finding("training-mode", "suspected", node.name, evidence, _EVAL, {"node": node.name})
+            fix = f"{_EVAL}, or make the noise an input"
+            return Finding("training-mode", "suspected", node.name, evidence, fix)
+        if node.op_type in _IN_TRAINING and _is_training(model, node, feeds):
+            evidence = _IN_TRAINING[node.op_type]
+            return Finding("training-mode", "suspected", node.name, evidence, _EVAL, {"node": node.name})
     return None
+
+
+def _is_training(model: Model, node: NodeProto, feeds: Tensors) -> bool:
+    if node.op_type == _BATCH_NORM:
+        # Before opset 14, the sign of training is that the node also gives its statistics.
+        gives_statistics = any(node.output[1:]) and not attribute(node, "is_test")
+        return bool(attribute(node, "training_mode", gives_statistics))
+    switch = node.input[2] if len(node.input) > 2 else ""
+    constant = next((tensor for tensor in model.graph.initializer if tensor.name == switch), None)
+    return bool(np.any(feeds.get(switch, False) if constant is None else model.constant(constant)))
 
 
 def export_finding(

@@ -20,6 +20,8 @@ from trtdebug.runners.torch_file import load_torch
 
 TORCH_SUFFIXES = (".pt", ".pt2", ".pth", ".ts", ".torchscript")
 _CALLABLE = re.compile(r"(?P<module>[\w.]+|.+\.py):(?P<name>[A-Za-z_][\w.]*)")
+# The user's code may raise anything, and its sys.exit(0) must not end the command as if it had passed.
+_USER_FAILURES = (Exception, SystemExit)
 
 
 def is_source(reference: Any) -> bool:
@@ -47,28 +49,23 @@ class Source:
         else:
             self.title, self._call = os.fspath(reference), _import(os.fspath(reference))
         torch = sys.modules.get("torch")
-        self._torch = torch if torch is not None and isinstance(self._call, torch.nn.Module) else None
+        self._torch: Any = torch if torch is not None and isinstance(self._call, torch.nn.Module) else None
 
     def run(self, feeds: Tensors) -> Tensors:
         arguments = [feeds[name].copy() for name in self._inputs]
         try:
             with redirect_stdout(sys.stderr):  # stdout is the report's
-                result = (
-                    self._call(*arguments)
-                    if self._torch is None
-                    else self._run_module(self._torch, arguments)
-                )
-        except Exception as error:  # the user's code may raise anything
+                result = self._run_module(arguments) if self._torch else self._call(*arguments)
+            if isinstance(result, Mapping) and set(self._outputs) <= set(result):
+                return {name: _arrays(result[name])[0] for name in self._outputs}
+            return dict(zip(self._outputs, _arrays(result)))
+        except _USER_FAILURES as error:
             raise InputError(f"{self.title}: failed on this input: {error!r}") from error
-        if isinstance(result, Mapping) and set(self._outputs) <= set(result):
-            return {name: _arrays(result[name])[0] for name in self._outputs}
-        return dict(zip(self._outputs, _arrays(result)))
 
     def run_in_eval_mode(self, feeds: Tensors) -> Tensors | None:
         """None unless it is a module with a part in training mode. The module is left as it was."""
-        training = (
-            [part for part in self._call.modules() if getattr(part, "training", False)] if self._torch else []
-        )
+        parts = self._call.modules() if self._torch else ()
+        training = [part for part in parts if getattr(part, "training", False)]
         if not training:
             return None
         try:
@@ -79,8 +76,8 @@ class Source:
             for part in training:
                 part.training = True
 
-    def _run_module(self, torch: Any, arguments: list[np.ndarray]) -> Any:
-        module = self._call
+    def _run_module(self, arguments: list[np.ndarray]) -> Any:
+        torch, module = self._torch, self._call
         device = next((parameter.device for parameter in module.parameters()), "cpu")
         # In training mode, batch norm would learn from our input.
         saved = [(name, buffer, buffer.clone()) for name, buffer in module.named_buffers()]
@@ -98,7 +95,8 @@ def _arrays(result: Any) -> list[np.ndarray]:
     if isinstance(result, (Mapping, list, tuple)):
         items = result.values() if isinstance(result, Mapping) else result
         return [array for item in items if item is not None for array in _arrays(item)]
-    return [np.asarray(result.detach().cpu() if hasattr(result, "detach") else result)]
+    values = result.detach().cpu() if hasattr(result, "detach") else result
+    return [np.asarray(values).copy()]  # the callable may write its next result into the same buffer
 
 
 def _import(text: str) -> Any:
@@ -111,10 +109,9 @@ def _import(text: str) -> Any:
             found: Any = importlib.import_module(script.stem if script else module)
         for part in name.split("."):
             found = getattr(found, part)
-    except Exception as error:
-        raise InputError(
-            f"{text}: cannot be imported: {error!r}", "write --reference module:function"
-        ) from error
+    except _USER_FAILURES as error:
+        fix = "write --reference module:function"
+        raise InputError(f"{text}: cannot be imported: {error!r}", fix) from error
     finally:
         sys.path.remove(folder)
     if not callable(found):
