@@ -44,7 +44,9 @@ class Plan:
         self.path = path
         self._graph, self.nodes = read_graph(path)
         self.flags = dict(self._stated_flag(text) for text in inputs if "=" in text)
-        self.given = {self._tensor(name): shape for name, shape in inputs.items() if name and "=" not in name}
+        self.given = dict(
+            self._cut(name, shape) for name, shape in inputs.items() if name and "=" not in name
+        )
         self.asked = [self._tensor(name) for name in outputs]
         placeholders = (node for node in self.nodes.values() if node.op in PLACEHOLDERS)
         self.switches = [node.name for node in placeholders if attr(node, "dtype").type == BOOL]
@@ -97,6 +99,14 @@ class Plan:
                 f"{self.path}: has no tensor or node called {name}", suggestion(node, self.nodes)
             )
         return canonical(name)
+
+    def _cut(self, name: str, shape: tuple[int, ...] | None) -> tuple[str, tuple[int, ...] | None]:
+        """`--input split:1` arrives as a shape of 1, and means the node's second output if that is in use."""
+        if shape is not None and len(shape) == 1:
+            output = f"{name}:{shape[0]}"
+            if any(output in node.input for node in self.nodes.values()):
+                return output, None
+        return self._tensor(name), shape
 
     def _stated_flag(self, text: str) -> tuple[str, float]:
         name, _, value = text.partition("=")
