@@ -23,10 +23,11 @@ Operand = Union[str, np.ndarray, Stored, float, Sequence[int]]
 
 # Constants that the importer computes may take this much, beyond twice the size of the model's files.
 _SPARE_BYTES = 256 << 20
+_MAX_RANK = 32  # Caffe's limit, which is past TensorRT's
 
 
 class Refusal(ValueError):
-    """Why one layer cannot be converted. It reads on from the layer's name."""
+    """Why one layer cannot be converted. The message follows the layer's name: "has no bottom"."""
 
     def __init__(self, problem: str, fix: str = "") -> None:
         super().__init__(problem)
@@ -34,19 +35,22 @@ class Refusal(ValueError):
 
 
 class Builder:
-    """Tensors go by working names until `finish`, which applies those given through `name`."""
+    """Tensors go by working names until `finish`, which applies those given through `name`.
+
+    Operators on constants and on shapes are worked out at once. The layers' conversions call a builder `b`.
+    """
 
     def __init__(self, model: Model, reserved: Iterable[str]) -> None:
         self.model = model
-        self.scope = ""
+        self.scope = ""  # the source layer being converted, which prefixes new names
         self._specs: dict[str, TensorSpec] = {}
         self._constants: dict[str, Weight] = {}
-        self._partial: dict[str, np.ndarray] = {}  # shape arithmetic, with NaN for dynamic sizes
+        self._dynamic_sizes: dict[str, np.ndarray] = {}  # shape arithmetic, with NaN for dynamic sizes
         self._made_by: dict[str, onnx.NodeProto] = {}
-        self._holders: dict[str, str] = {}
+        self._tensor_called: dict[str, str] = {}  # working names by final names
         self._named: set[str] = set()
-        self._taken = dict.fromkeys(reserved, 1)
-        self._room = _SPARE_BYTES + 2 * sum(file.stat().st_size for file in model.files)
+        self._names_in_use = dict.fromkeys(reserved, 1)
+        self._bytes_left = _SPARE_BYTES + 2 * sum(file.stat().st_size for file in model.files)
 
     def input(self, spec: TensorSpec) -> str:
         self._declare(spec)
@@ -55,24 +59,25 @@ class Builder:
         return spec.name
 
     def constant(self, values: Weight, label: str = "constant") -> str:
-        name = self.unique(label)
+        name = self.new_name(label)
         self._constants[name] = values
         self._specs[name] = TensorSpec(name, values.dtype, values.shape)
         return name
 
     def op(self, op_type: str, *operands: Operand, shape: Shape | None = None, **attributes: Any) -> str:
         """Add a node and return its output. `shape` is for a result whose shape ONNX cannot work out."""
-        return self.many(1, op_type, *operands, shape=shape, **attributes)[0]
+        return self.multi_op(1, op_type, *operands, shape=shape, **attributes)[0]
 
-    def many(
+    def multi_op(
         self, outputs: int, op_type: str, *operands: Operand, shape: Shape | None = None, **attributes: Any
     ) -> list[str]:
+        """As `op`, for a node with several outputs."""
         inputs: list[str] = []
         for operand in operands:
             inputs.append(self._tensor(operand, inputs))
         if op_type == "Identity" and inputs[0] in self._constants:
             return [self.constant(self._constants[inputs[0]])]
-        names = [self.unique(op_type) for _ in range(outputs)]
+        names = [self.new_name(op_type) for _ in range(outputs)]
         node = helper.make_node(op_type, inputs, names, name=names[0], **attributes)
         for name, inferred in zip(names, self._infer(node)):
             dtype = store.DTYPES[inferred.elem_type]
@@ -83,7 +88,7 @@ class Builder:
 
     def loop(self, trips: int, start: str, body: onnx.GraphProto) -> str:
         """Run `body` on one tensor until it returns false, at most `trips` times."""
-        name = self.unique("Loop")
+        name = self.new_name("Loop")
         inputs = [self.constant(np.array(trips, np.int64)), self.constant(np.array(True)), start]
         self._made_by[name] = helper.make_node("Loop", inputs, [name], name=name, body=body)
         self._declare(TensorSpec(name, self.dtype(start), self.shape(start)))
@@ -117,28 +122,26 @@ class Builder:
     def dtype(self, tensor: str) -> np.dtype:
         return self._specs[tensor].dtype
 
-    def axis(self, tensor: str, axis: int, spare: int = 0) -> int:
-        """`axis` counted from the front, in the tensor's rank plus `spare`."""
-        rank = self.rank(tensor) + spare
+    def axis(self, tensor: str, axis: int, added: int = 0) -> int:
+        """`axis` counted from the front, once the tensor has `added` more axes."""
+        rank = self.rank(tensor) + added
         if not -rank <= axis < rank:
             raise Refusal(f"has axis {axis}, and its input is {shape_text(self.shape(tensor))}")
         return axis % rank
 
-    def sizes(self, axes: Iterable[int | str | None]) -> list[int]:
-        """Axes that this layer can only convert if they are static."""
+    def static_sizes(self, axes: Iterable[int | str | None]) -> list[int]:
+        """The sizes of axes that the layer can only be converted with if they are static."""
         known = [size if isinstance(size, int) else 0 for size in axes]
         if not all(known):
-            flags = (shape_flag(spec) for spec in self.model.inputs if not spec.static)
-            raise Refusal(
-                "needs the size of its input, which the file leaves open", f"pass {' '.join(flags)}"
-            )
+            flags = " ".join(shape_flag(spec) for spec in self.model.inputs if not spec.static)
+            raise Refusal("needs the size of its input, which the file leaves open", f"pass {flags}")
         return known
 
     def value(self, tensor: str) -> np.ndarray | None:
         """The values of a constant, or those of a shape with NaN where it is dynamic."""
         if tensor in self._constants:
             return store.read(self._constants[tensor]).reshape(self._constants[tensor].shape)
-        return self._partial.get(tensor)
+        return self._dynamic_sizes.get(tensor)
 
     def is_constant(self, tensor: str) -> bool:
         return tensor in self._constants
@@ -150,52 +153,64 @@ class Builder:
         return values.ravel().tolist()
 
     def stated_shape(self, tensor: str) -> Shape:
-        """The shape that a tensor of sizes spells, with None for one that is dynamic or left to infer."""
+        """The shape that a tensor of sizes states, with None for one that is dynamic or left to infer."""
         sizes = self.value(tensor)
-        if self.rank(tensor) != 1 or self._size(tensor) > 32:
+        if self.rank(tensor) != 1 or self._size(tensor) > _MAX_RANK:
             raise Refusal("takes a shape from a tensor that is not a short list of sizes")
-        return (
-            (None,) * self._size(tensor) if sizes is None else tuple(int(n) if n > 0 else None for n in sizes)
-        )
+        if sizes is None:
+            return (None,) * self._size(tensor)
+        return tuple(int(size) if size > 0 else None for size in sizes)
 
-    def spend(self, floats: int) -> None:
+    def reserve(self, floats: int) -> None:
         """Call before computing a constant whose size the file merely declares."""
-        if 4 * floats > self._room:
+        if 4 * floats > self._bytes_left:
             raise Refusal(f"needs a table of {floats} values, far more than a model of this size can mean")
-        self._room -= 4 * floats
+        self._bytes_left -= 4 * floats
 
-    def own(self, tensor: str) -> str:
+    def new_name(self, label: str) -> str:
+        return unique_name(f"{self.scope}/{label}", self._names_in_use)
+
+    def copy_if_named(self, tensor: str) -> str:
         """`tensor`, or a copy if an earlier layer made it, so that it can bear this layer's name."""
         return self.op("Identity", tensor) if tensor in self._named else tensor
 
     def name(self, tensor: str, name: str, node_name: str = "") -> None:
         """Give a tensor, and the node that makes it, the names that they have in the source."""
         self._named.add(tensor)
-        self._holders[name] = tensor
+        self._tensor_called[name] = tensor
         if node_name and tensor in self._made_by:
             self._made_by[tensor].name = node_name
 
     def finish(self, outputs: dict[str, str]) -> Model:
         """The model, without what `outputs` (tensors, by their final names) do not need."""
         for name, tensor in outputs.items():
-            if tensor in self._constants:  # runtimes want a node behind each output
-                self.scope = name
-                made = self.unique("Identity")
-                self._made_by[made] = helper.make_node("Identity", [tensor], [made], name=name)
-                self._specs[made], tensor = self._specs[tensor], made
-            self.name(tensor, name)
-        final = {tensor: name for name, tensor in self._holders.items()}
-        graph = self.model.graph
-        needed = {id(node) for node in ancestors(self._made_by, map(self._holders.__getitem__, outputs), ())}
-        nodes = [node for node in {id(n): n for n in self._made_by.values()}.values() if id(node) in needed]
-        for tensor in dict.fromkeys(n for node in nodes for n in node.input if n in self._constants):
-            self._add_constant(final.get(tensor, tensor), self._constants[tensor])
+            self.name(self._behind_node(tensor, name), name)
+        final = {tensor: name for name, tensor in self._tensor_called.items()}
+        nodes = self._nodes_for([self._tensor_called[name] for name in outputs])
+        for tensor in dict.fromkeys(name for node in nodes for name in node.input):
+            if tensor in self._constants:
+                self._add_constant(final.get(tensor, tensor), self._constants[tensor])
         for node in nodes:
             node.input[:] = [final.get(name, name) for name in node.input]
             node.output[:] = [final.get(name, name) for name in node.output]
-        graph.node.extend(nodes)
-        graph.output.extend(self._value_info(name, self._holders[name]) for name in outputs)
+        self.model.graph.node.extend(nodes)
+        self.model.graph.output.extend(self._value_info(name, self._tensor_called[name]) for name in outputs)
         return self.model
+
+    def _behind_node(self, tensor: str, output: str) -> str:
+        """`tensor`, or an Identity of it if it is a constant: runtimes want a node behind each output."""
+        if tensor not in self._constants:
+            return tensor
+        self.scope = output
+        copy = self.new_name("Identity")
+        self._made_by[copy] = helper.make_node("Identity", [tensor], [copy], name=output)
+        self._specs[copy] = self._specs[tensor]
+        return copy
+
+    def _nodes_for(self, tensors: list[str]) -> list[onnx.NodeProto]:
+        """The nodes that `tensors` need, in the order in which they were added."""
+        needed = {node.output[0] for node in ancestors(self._made_by, tensors, ())}
+        return [node for tensor, node in self._made_by.items() if tensor in needed]
 
     def _add_constant(self, name: str, values: Weight) -> None:
         if not isinstance(values, np.ndarray) and values.nbytes > store.INLINE_BYTES:
@@ -205,10 +220,7 @@ class Builder:
             self.model.add_constant(name, values if isinstance(values, np.ndarray) else values.read())
 
     def _size(self, tensor: str) -> int:
-        return math.prod(self.sizes(self.shape(tensor)))
-
-    def unique(self, label: str) -> str:
-        return claim(f"{self.scope}/{label}", self._taken)
+        return math.prod(self.static_sizes(self.shape(tensor)))
 
     def _tensor(self, operand: Operand, earlier: list[str]) -> str:
         if isinstance(operand, str):
@@ -233,7 +245,9 @@ class Builder:
 
     def _infer(self, node: onnx.NodeProto) -> list[onnx.TypeProto.Tensor]:
         types = {name: self._value_info(name, name).type for name in node.input if name}
-        small = [n for n in node.input if n in self._constants and self._constants[n].nbytes <= 1024]
+        small = [
+            n for n in node.input if n in self._constants and self._constants[n].nbytes <= store.INLINE_BYTES
+        ]
         data = {name: numpy_helper.from_array(np.asarray(self.value(name)), name) for name in small}
         try:
             schema = onnx.defs.get_schema(node.op_type, self.model.opset)
@@ -245,11 +259,12 @@ class Builder:
         return [found[name].tensor_type for name in node.output]
 
     def _fold(self, node: onnx.NodeProto, attributes: dict[str, Any]) -> None:
+        """Replace the node by its result, if its inputs are known."""
         result = self._specs[node.output[0]]
         if node.op_type == "Shape":
             values = np.array([n if isinstance(n, int) else np.nan for n in self.shape(node.input[0])])
         elif self._can_fold(node, result):
-            self.spend(self._size(result.name))
+            self.reserve(self._size(result.name))
             try:
                 with np.errstate(all="ignore"):
                     values = np.asarray(FOLDS[node.op_type](*map(self.value, node.input), **attributes))
@@ -258,7 +273,7 @@ class Builder:
         else:
             return
         if result.dtype.kind == "i" and values.dtype.kind == "f" and not np.isfinite(values).all():
-            self._partial[result.name] = np.trunc(values)
+            self._dynamic_sizes[result.name] = np.trunc(values)
         else:
             self._constants[result.name] = values.astype(result.dtype, copy=False)
             del self._made_by[result.name]
@@ -266,12 +281,12 @@ class Builder:
     def _can_fold(self, node: onnx.NodeProto, result: TensorSpec) -> bool:
         # Only sizes may be dynamic, and never those that another operand uses as indices.
         data = node.input[: 1 if node.op_type in ("Gather", "Reshape") else None]
-        partial = self._partial.keys() & data if result.dtype.kind == "i" else set()
+        partial = self._dynamic_sizes.keys() & data if result.dtype.kind == "i" else set()
         known = all(name in self._constants or name in partial for name in node.input)
         return node.op_type in FOLDS and known and result.static
 
 
-def claim(name: str, taken: dict[str, int]) -> str:
+def unique_name(name: str, taken: dict[str, int]) -> str:
     """`name`, or it with the next free number. `taken` remembers the last number tried for each."""
     free = name
     while free in taken:
@@ -283,10 +298,19 @@ def claim(name: str, taken: dict[str, int]) -> str:
 
 def shape_flag(spec: TensorSpec) -> str:
     """The flag that settles an input's shape, with a letter for each size that the user must fill in."""
-    axes = [
-        a if isinstance(a, int) else 1 if a == "batch" else (a or "n")[0].upper() for a in spec.shape or ()
-    ]
-    return command_line("--input", f"{spec.name}:{shape_text(axes) if axes else 'SHAPE'}")
+    sizes = shape_text(map(_size_or_letter, spec.shape)) if spec.shape else "SHAPE"
+    return command_line("--input", f"{spec.name}:{sizes}")
+
+
+def _size_or_letter(axis: int | str | None) -> int | str:
+    if isinstance(axis, int):
+        return axis
+    return 1 if axis == "batch" else (axis or "n")[0].upper()
+
+
+def declared_axes(sizes: Iterable[int], smallest: int) -> Shape:
+    """A file's sizes as a shape. Those below `smallest` are dynamic, and the first is then the batch."""
+    return tuple(size if size >= smallest else None if axis else "batch" for axis, size in enumerate(sizes))
 
 
 def _axes(tensor: onnx.TypeProto.Tensor) -> Shape | None:

@@ -48,7 +48,7 @@ def _add_field(message: descriptor_pb2.DescriptorProto, text: str, binary: bool)
         field.type, field.type_name = _Field.TYPE_MESSAGE, kind
     else:
         field.type = getattr(_Field, f"TYPE_{kind.upper()}")
-    if binary and not repeated:  # as a member of a oneof, a stated zero differs from an absent field
+    if binary and not repeated:  # only in a oneof does a stated zero differ from an absent field
         field.oneof_index = len(message.oneof_decl)
         message.oneof_decl.add(name=f"has_{name}")
 

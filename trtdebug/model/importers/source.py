@@ -1,11 +1,11 @@
-"""A network in its own format, and the one walk that turns the wanted part of it into ONNX."""
+"""Converts a Caffe or UFF network to ONNX layer by layer, between the tensors that the user chose."""
 
 from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Dict, Iterable, Optional, Sequence, Tuple
 
@@ -22,6 +22,7 @@ from trtdebug.model.spec import TensorSpec
 from trtdebug.report import Finding
 from trtdebug.text import command_line, count, listing
 
+# The tensors named by --input, each with the shape given there.
 Starts = Dict[str, Optional[Tuple[int, ...]]]
 
 
@@ -56,7 +57,10 @@ def refuse(path: PathLike, obstacles: Iterable[Finding]) -> None:
 
 
 class Source(ABC):
-    """`outline` holds the source's own nodes, inputs and outputs by name, and the files read for it."""
+    """A network in its own format.
+
+    `outline` is a graph of its nodes by name, without settings or weights, and `declared` are its inputs.
+    """
 
     outline: Model
     declared: dict[str, TensorSpec]
@@ -99,47 +103,43 @@ def translate(source: Source, inputs: Starts, outputs: Sequence[str]) -> Importe
     ends = list(dict.fromkeys(ends or (value.name for value in outline.graph.output)))
     if not ends:
         raise InputError(f"{outline.path}: has no outputs: no layer computes anything from an input")
-    specs = dict(source.declared)
-    for name, shape in starts.items():
-        spec = specs.get(name) or TensorSpec(name, np.dtype("float32"), None)
-        specs[name] = TensorSpec(name, spec.dtype, shape or spec.shape)
-    for name in [name for name in starts if name not in source.declared and starts[name] is None]:
-        specs[name] = _inner_spec(source, specs[name])
-    walk = _Walk(source, specs, ends)
-    for name in starts.keys() - walk.fed:
-        raise InputError(f"{outline.path}: the outputs do not depend on --input {name}")
-    return walk.run()
+    specs = {**source.declared, **{name: _start_spec(source, name, shape) for name, shape in starts.items()}}
+    translation = _Translation(source, specs, ends)
+    unused = [name for name in starts if name not in translation.fed]
+    if unused:
+        raise InputError(f"{outline.path}: the outputs do not depend on --input {unused[0]}")
+    return translation.run()
 
 
-def _inner_spec(source: Source, unknown: TensorSpec) -> TensorSpec:
-    """What the part before a cut would hand over, if that part can be converted."""
-    with suppress(InputError):
-        before = _Walk(source, source.declared, [unknown.name]).run().model
-        if before is not None:
-            return before.outputs[0]
-    return unknown
+def _start_spec(source: Source, name: str, shape: Shape | None) -> TensorSpec:
+    """For a tensor named by `--input`. An inner one without a shape takes that of the part before it."""
+    if name in source.declared:
+        return replace(source.declared[name], shape=shape or source.declared[name].shape)
+    if shape is None:
+        with suppress(InputError):
+            before = _Translation(source, source.declared, [name]).run().model
+            if before is not None:
+                return before.outputs[0]
+    return TensorSpec(name, np.dtype("float32"), shape)
 
 
-class _Walk:
+class _Translation:
+    """One pass over the nodes between the inputs `specs` and the outputs `ends`."""
+
     def __init__(self, source: Source, specs: dict[str, TensorSpec], ends: list[str]) -> None:
         outline = source.outline
         self.source, self.specs, self.ends = source, specs, ends
-        made_by = self.made_by = producers(outline.graph)
-        try:
-            self.nodes = ancestors(made_by, [name for name in ends if name not in specs], specs)
-        except ValueError as error:
-            raise InputError(f"{outline.path}: the graph is broken: {error}") from error
-        if outline.format == "caffe":  # a prototxt is in running order, which reports should keep
-            order = {node.name: place for place, node in enumerate(outline.graph.node)}
-            self.nodes.sort(key=lambda node: order[node.name])
+        self.made_by = producers(outline.graph)
+        self.nodes = self._needed_nodes()
         read = {*ends, *(name for node in self.nodes for name in node.input)}
-        for name in sorted(read - made_by.keys() - specs.keys()):
-            raise InputError(f"{outline.path}: the graph is broken: nothing computes {name}")
+        missing = read - self.made_by.keys() - specs.keys()
+        if missing:
+            raise InputError(f"{outline.path}: the graph is broken: nothing computes {min(missing)}")
         self.fed = [name for name in specs if name in read]
         model = empty_model(outline.path, outline.format)
         model.files, model.notes = list(outline.files), list(outline.notes)
-        self.builder = Builder(model, [*made_by, *specs, *(node.name for node in outline.graph.node)])
-        self.tensors: dict[str, str] = {}
+        self.builder = Builder(model, [*self.made_by, *specs, *(node.name for node in outline.graph.node)])
+        self.tensors: dict[str, str] = {}  # the builder's, by their names in the source
         self.result = Imported(None, outputs=ends, operators=[node.op_type for node in self.nodes])
 
     def run(self) -> Imported:
@@ -148,18 +148,35 @@ class _Walk:
         for node in self.nodes:
             self._convert(node)
         if not self.result.obstacles:
-            outputs = {}
-            for name in self.ends:
-                self.builder.scope = name
-                outputs[name] = self.source.output(self.builder, self.tensors[name])
-            model = self.result.model = self.builder.finish(outputs)
-            self.result.outputs = model.outputs
-            for key, value in self.source.metadata(model).items():
-                model.proto.metadata_props.add(key=key, value=json.dumps(value))
+            self.result.model = self._finish()
+            self.result.outputs = self.result.model.outputs
         self.result.obstacles += [found for node in self.nodes for found in self.source.warnings(node)]
         self.result.parameters = sum(map(self.source.parameters, self.nodes))
         self.result.notes = self.builder.model.notes
         return self.result
+
+    def _needed_nodes(self) -> list[NodeProto]:
+        outline = self.source.outline
+        try:
+            nodes = ancestors(
+                self.made_by, [name for name in self.ends if name not in self.specs], self.specs
+            )
+        except ValueError as error:
+            raise InputError(f"{outline.path}: the graph is broken: {error}") from error
+        if outline.format == "caffe":  # a prototxt is in running order, which reports should keep
+            order = {node.name: place for place, node in enumerate(outline.graph.node)}
+            nodes.sort(key=lambda node: order[node.name])
+        return nodes
+
+    def _finish(self) -> Model:
+        outputs = {}
+        for name in self.ends:
+            self.builder.scope = name
+            outputs[name] = self.source.output(self.builder, self.tensors[name])
+        model = self.builder.finish(outputs)
+        for key, value in self.source.metadata(model).items():
+            model.proto.metadata_props.add(key=key, value=json.dumps(value))
+        return model
 
     def _feed(self, stated: TensorSpec) -> None:
         name = stated.name
@@ -170,9 +187,8 @@ class _Walk:
                 raise Refusal("has no shape in the file")
             self.tensors[name] = self.builder.input(spec)
         except Refusal as refusal:
-            fix = (
-                f"pass {shape_flag(TensorSpec(name, spec.dtype, None))}, with the batch, such as 1x3x224x224"
-            )
+            flag = shape_flag(replace(spec, shape=None))
+            fix = f"pass {flag}, with the batch, such as 1x3x224x224"
             self._stop("shape", name, f"input {name} {refusal}", fix)
             return
         if not all(isinstance(axis, int) for axis in spec.shape[1:]):
@@ -186,39 +202,32 @@ class _Walk:
             if not self.source.knows(node):
                 raise Refusal("is of a kind that has no ONNX conversion here")
             if not all(name in self.tensors for name in node.input):
-                return  # behind an obstacle, only unknown kinds can be told
+                return  # it lies behind an obstacle, so its settings cannot be checked
             with np.errstate(all="ignore"):
                 made = self.source.convert(self.builder, node, [self.tensors[name] for name in node.input])
             if len(made) != len(node.output):
                 raise Refusal(f"gives {count(len(made), 'output')}, and the file names {len(node.output)}")
         except ValueError as error:
             fix = error.fix if isinstance(error, Refusal) else ""
-            self._stop(
-                node.op_type,
-                node.name,
-                f"{node.op_type} layer {node.name} {error}",
-                fix or self._cut_before(node),
-            )
+            evidence = f"{node.op_type} layer {node.name} {error}"
+            self._stop(node.op_type, node.name, evidence, fix or self._how_to_cut(node))
             return
         for place, (name, tensor) in enumerate(zip(node.output, made)):
             if name not in self.specs:
                 self.tensors[name] = tensor
                 self.builder.name(tensor, name, "" if place else node.name)
 
-    def _cut_before(self, node: NodeProto) -> str:
+    def _how_to_cut(self, node: NodeProto) -> str:
         computed = [name for name in node.input if name not in self.specs and self.made_by[name].input]
         before = [name for name in computed if not self.builder.is_constant(self.tensors.get(name, ""))]
         flags = [word for name in before for word in ("--output", name)]
         ways = [f"end the graph before it with {command_line(*flags)}"] if flags else []
-        ways += [
-            f"start after it with {command_line('--input', f'{name}:SHAPE')}" for name in node.output[:1]
-        ]
+        ways.append(f"start after it with {command_line('--input', f'{node.output[0]}:SHAPE')}")
         return ", or ".join(ways)
 
     def _stop(self, kind: str, where: str, evidence: str, fix: str) -> None:
-        self.result.obstacles.append(
-            Finding("unsupported", "confirmed", where, evidence, fix, {"obstacle": kind})
-        )
+        finding = Finding("unsupported", "confirmed", where, evidence, fix, {"obstacle": kind})
+        self.result.obstacles.append(finding)
 
 
 def outline_of(

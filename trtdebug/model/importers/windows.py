@@ -1,4 +1,4 @@
-"""Pooling and enlarging, written so that no runtime has to interpret a rounding or counting mode."""
+"""Pooling and upsampling in ONNX, written so that no runtime has to interpret a rounding or counting mode."""
 
 from __future__ import annotations
 
@@ -13,8 +13,10 @@ from trtdebug.model.importers.builder import Builder, Refusal
 
 @dataclass(frozen=True)
 class Window:
-    """How a kernel moves along one axis. `zeros` are added at both ends and count as values; `before` and
-    `after` add room that does not count."""
+    """How a pooling kernel moves along one axis.
+
+    `zeros` pad both ends and count as values. `before` and `after` are padding that does not count.
+    """
 
     kernel: int
     stride: int
@@ -26,8 +28,8 @@ class Window:
         if min(self.kernel, self.stride) < 1 or self.zeros < 0:
             raise Refusal(f"has kernel {self.kernel}, stride {self.stride} and padding {self.zeros}")
 
-    def share(self, size: int) -> np.ndarray:
-        """For each output, the part of what it counts that is not `zeros`."""
+    def input_share(self, size: int) -> np.ndarray:
+        """For each output, the fraction of the values in its window that are not `zeros`."""
         padded = size + 2 * self.zeros
         starts = np.arange(-self.before, padded + self.after - self.kernel + 1, self.stride)
 
@@ -41,26 +43,26 @@ def max_pool(b: Builder, x: str, windows: Sequence[Window]) -> str:
     zeros = [0, 0, *(w.zeros for w in windows)]
     # ONNX Runtime 1.19 folds a Pad of +0 into the MaxPool, where the zeros no longer count.
     x = b.op("Pad", x, zeros * 2, np.array(-0.0, b.dtype(x))) if any(zeros) else x
-    return _pool(b, "MaxPool", x, windows, pads=_room(windows))
+    return _pool(b, "MaxPool", x, windows, pads=_ignored_padding(windows))
 
 
 def average_pool(b: Builder, x: str, windows: Sequence[Window]) -> str:
     zeros = [w.zeros for w in windows]
-    if not any(_room(windows)):
+    if not any(_ignored_padding(windows)):
         return _pool(b, "AveragePool", x, windows, pads=zeros * 2, count_include_pad=int(any(zeros)))
     if not any(zeros):
-        return _pool(b, "AveragePool", x, windows, pads=_room(windows))
+        return _pool(b, "AveragePool", x, windows, pads=_ignored_padding(windows))
     # Average over the values alone, then count the zeros in at the rim. An explicit Pad would be simpler, but
     # TensorRT-RTX 1.4 gives wrong results for Conv, Relu, Pad, AveragePool.
     pads = [w.zeros + w.before for w in windows] + [w.zeros + w.after for w in windows]
     pooled = _pool(b, "AveragePool", x, windows, pads=pads)
-    b.spend(4 * int(np.prod(b.sizes(b.shape(pooled)[2:]))))
-    sizes = b.sizes(b.shape(x)[2:])
-    shares = reduce(np.multiply.outer, [window.share(size) for window, size in zip(windows, sizes)])
+    b.reserve(4 * int(np.prod(b.static_sizes(b.shape(pooled)[2:]))))
+    sizes = b.static_sizes(b.shape(x)[2:])
+    shares = reduce(np.multiply.outer, [window.input_share(size) for window, size in zip(windows, sizes)])
     return b.op("Mul", pooled, shares[None, None].astype(b.dtype(x)))
 
 
-def _room(windows: Sequence[Window]) -> list[int]:
+def _ignored_padding(windows: Sequence[Window]) -> list[int]:
     return [w.before for w in windows] + [w.after for w in windows]
 
 

@@ -1,4 +1,4 @@
-"""One Caffe layer on its way to ONNX: its settings, its input tensors and its weights."""
+"""What the conversion of one Caffe layer is given: its settings, its input tensors and its weights."""
 
 from __future__ import annotations
 
@@ -38,7 +38,8 @@ class Weights:
     def _shaped(self, layer: str, blob: Weight, wanted: Shape) -> Weight:
         # Old files pad every blob to four axes.
         rank = max(len(blob.shape), len(wanted))
-        held, padded = ((1,) * (rank - len(shape)) + tuple(shape) for shape in (blob.shape, wanted))
+        held = (1,) * (rank - len(blob.shape)) + blob.shape
+        padded = (1,) * (rank - len(wanted)) + wanted
         if any(isinstance(need, int) and need != size for size, need in zip(held, padded)):
             needs = shape_text(size if isinstance(size, int) else None for size in wanted)
             raise self._mismatch(f"{shape_text(blob.shape)} for layer {layer}, which needs {needs}")
@@ -64,7 +65,7 @@ def _zeros(layer: str, shape: Shape) -> Weight:
 class Call:
     """`layer` is the prototxt's message, and `offsets` are a Crop's, where they were derived."""
 
-    b: Builder
+    builder: Builder
     layer: Any
     inputs: list[str]
     weights: Weights
@@ -72,6 +73,7 @@ class Call:
 
     @property
     def x(self) -> str:
+        """The only input."""
         return self.bottoms(1)[0]
 
     def bottoms(self, number: int) -> list[str]:
@@ -79,29 +81,30 @@ class Call:
             raise Refusal(f"has {count(len(self.inputs), 'bottom')}, and takes {number}")
         return self.inputs
 
-    def image(self, tensor: str) -> Shape:
-        shape = self.b.shape(tensor)
+    def nchw_shape(self, tensor: str) -> Shape:
+        shape = self.builder.shape(tensor)
         if len(shape) != 4:
             raise Refusal(f"takes batch x channels x height x width, and its input is {shape_text(shape)}")
         return shape
 
     def channels(self) -> int | str | None:
-        return self.b.shape(self.x)[self.b.axis(self.x, 1)]
+        return self.builder.shape(self.x)[self.builder.axis(self.x, 1)]
 
     def blobs(self, *shapes: Shape, bias: Shape | None = None) -> list[str]:
         """The layer's weights as constants, then its bias if it has one."""
         taken = self.weights.take(self.layer.name, [*shapes, *([] if bias is None else [bias])])
         labels = ["weights"] * len(shapes) + ["bias"]
-        return [self.b.constant(blob, label) for blob, label in zip(taken, labels)]
+        return [self.builder.constant(blob, label) for blob, label in zip(taken, labels)]
 
-    def along(self, tensor: str, axis: int) -> str:
+    def broadcast_from(self, tensor: str, axis: int) -> str:
         """`tensor`, shaped to broadcast against the first input from `axis` on."""
-        rank, own = self.b.rank(self.inputs[0]), self.b.rank(tensor)
+        rank, own = self.builder.rank(self.inputs[0]), self.builder.rank(tensor)
         if not own or axis + own == rank:
             return tensor
-        return self.b.op("Unsqueeze", tensor, list(range(own, rank - axis)))
+        return self.builder.op("Unsqueeze", tensor, list(range(own, rank - axis)))
 
 
 def product(sizes: Shape) -> int | None:
+    """None if a size is dynamic."""
     known = [size for size in sizes if isinstance(size, int)]
     return math.prod(known) if len(known) == len(sizes) else None

@@ -1,4 +1,4 @@
-"""A Caffe network as a source for translation."""
+"""A Caffe network, ready to be converted layer by layer."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from onnx import NodeProto
 from trtdebug.model.importers.builder import Builder, Refusal, Shape
 from trtdebug.model.importers.caffe import arithmetic, filters, shapes, ssd
 from trtdebug.model.importers.caffe.context import Call, Weights
-from trtdebug.model.importers.caffe.feeding import fed_shape, transform_of
-from trtdebug.model.importers.caffe.geometry import crop_offsets
-from trtdebug.model.importers.caffe.net import inference_net
+from trtdebug.model.importers.caffe.crop import crop_offsets
+from trtdebug.model.importers.caffe.data_layers import fed_shape, transform_of
+from trtdebug.model.importers.caffe.net import Layer, inference_net
 from trtdebug.model.importers.caffe.prototxt import read_prototxt
 from trtdebug.model.importers.caffe.weights import read_blobs
 from trtdebug.model.importers.source import Source, outline_of
@@ -25,32 +25,31 @@ from trtdebug.text import listing
 
 _LAYERS = {**filters.LAYERS, **arithmetic.LAYERS, **shapes.LAYERS, **ssd.LAYERS}
 _KEEP_CHANNELS = ("batchnorm", "bias", "dropout", "mvn", "pooling", "power", "relu", "scale", "split")
+_FLOAT = np.dtype("float32")
 
 
 class CaffeSource(Source):
     """Zeros stand in for the weights until `use` names their file."""
 
     def __init__(self, path: Path) -> None:
-        message, foreign = read_prototxt(path)
+        message, unknown_settings = read_prototxt(path)
         self.net = inference_net(path, message)
         self.layers = {layer.name: layer for layer in self.net.layers}
         self.weights = Weights()
-        nodes = [
-            NodeProto(name=n.name, op_type=n.settings.type, input=n.bottoms, output=n.tops)
-            for n in self.net.layers
-        ]
+        self.transforms = {}
+        input_shapes = dict(self.net.inputs)
+        for layer in (layer for layer in self.net.data_layers if layer.top):
+            self.transforms[layer.top[0]] = transform = transform_of(layer, path)
+            input_shapes[layer.top[0]] = fed_shape(layer, transform)
+        self.declared = {name: TensorSpec(name, _FLOAT, shape) for name, shape in input_shapes.items()}
+        nodes = map(_outline_node, self.net.layers)
         self.outline = outline_of(path, "caffe", nodes, self.net.inputs, self.net.outputs)
-        feeders = {layer.top[0]: layer for layer in self.net.feeders if layer.top}
-        self.transforms = {name: transform_of(layer, path) for name, layer in feeders.items()}
-        fed = {name: fed_shape(layer, self.transforms[name]) for name, layer in feeders.items()}
-        stated = {**self.net.inputs, **fed}
-        self.declared = {name: TensorSpec(name, np.dtype("float32"), shape) for name, shape in stated.items()}
-        self.offsets, notes = crop_offsets(self.net)
-        self.outline.notes += notes
-        if foreign:
+        self.offsets, crop_notes = crop_offsets(self.net)
+        self.outline.notes += crop_notes
+        if unknown_settings:
             self.outline.notes.append(
-                f"ignored {listing(foreign)}, which trtdebug does not know; the model's own Caffe may "
-                "compute otherwise"
+                f"ignored {listing(unknown_settings)}, which trtdebug does not know; the model's own Caffe "
+                "may compute otherwise"
             )
 
     def use(self, weights: Path) -> None:
@@ -67,20 +66,19 @@ class CaffeSource(Source):
         layer = self.layers[node.name]
         if not inputs:
             raise Refusal("has no bottom")
-        made = _LAYERS[layer.kind](
-            Call(builder, layer.settings, inputs, self.weights, self.offsets.get(node.name))
-        )
-        return [builder.own(tensor) for tensor in ([made] if isinstance(made, str) else made)]
+        call = Call(builder, layer.settings, inputs, self.weights, self.offsets.get(node.name))
+        made = _LAYERS[layer.kind](call)
+        return [builder.copy_if_named(tensor) for tensor in ([made] if isinstance(made, str) else made)]
 
     def input_shape(self, builder: Builder, name: str, stated: Shape | None) -> Shape | None:
-        if stated is not None and stated[1:2] != ("channels",):
-            if len(stated) == 3 and self._channels_read(name) == stated[0] != stated[1]:
-                return (1, *stated)  # as TensorRT's Caffe parser and DeepStream write it
-            return stated
         channels = self._channels_read(name)
         if stated is None:
             return None if channels is None else (1, channels, "height", "width")
-        return (stated[0], channels or "channels", *stated[2:])
+        if stated[1:2] == ("channels",):
+            return (stated[0], channels or "channels", *stated[2:])
+        if len(stated) == 3 and channels == stated[0] != stated[1]:
+            return (1, *stated)  # without the batch, as TensorRT's Caffe parser and DeepStream write it
+        return stated
 
     def warnings(self, node: NodeProto) -> list[Finding]:
         if self.layers[node.name].settings.batch_norm_param.use_global_stats:
@@ -89,16 +87,18 @@ class CaffeSource(Source):
             f"BatchNorm layer {node.name} has use_global_stats: false, so Caffe normalises by each batch "
             "even when testing; the ONNX uses the stored statistics"
         )
-        return [
-            Finding("training-mode", "confirmed", node.name, evidence, "delete that line from the prototxt")
-        ]
+        fix = "delete that line from the prototxt"
+        return [Finding("training-mode", "confirmed", node.name, evidence, fix)]
 
     def metadata(self, model: Model) -> dict[str, Any]:
         transforms = (self.transforms.get(value.name) for value in model.graph.input)
         return next(({"caffe.transform": transform} for transform in transforms if transform), {})
 
     def _channels_read(self, name: str) -> int | str | None:
-        """How many channels the first convolution after a blob expects, or None if there is none."""
+        """How many channels the first convolution after a blob expects.
+
+        None if there is no convolution, and a dynamic axis if its weights are unknown.
+        """
         reached = {name}
         for layer in self.net.layers:
             if reached.isdisjoint(layer.bottoms[:1]):
@@ -109,3 +109,7 @@ class CaffeSource(Source):
                 shape = next((blob.shape for blob in self.weights.blobs.get(layer.settings.name, [])), ())
                 return shape[1] * layer.settings.convolution_param.group if len(shape) == 4 else "channels"
         return None
+
+
+def _outline_node(layer: Layer) -> NodeProto:
+    return NodeProto(name=layer.name, op_type=layer.settings.type, input=layer.bottoms, output=layer.tops)

@@ -1,17 +1,18 @@
-"""What Caffe makes of a prototxt before it runs: the test phase's layers, and who reads whose blob."""
+"""The layers of a prototxt's test phase, connected by tensors that are each written once."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Collection, Iterator
 
 from trtdebug.errors import InputError
-from trtdebug.model.importers.builder import Shape, claim
+from trtdebug.model.importers.builder import Shape, declared_axes, unique_name
 from trtdebug.text import suggestion
 
-_FEEDERS = {"annotateddata", "data", "dummydata", "hdf5data", "imagedata", "memorydata", "windowdata"}
-_JUDGES = {"accuracy", "detectionevaluate", "hdf5output", "silence"}
+_DATA_LAYERS = {"annotateddata", "data", "dummydata", "hdf5data", "imagedata", "memorydata", "windowdata"}
+_EVALUATION_LAYERS = {"accuracy", "detectionevaluate", "hdf5output", "silence"}
+_PICTURE_AXES = ("batch", "channels", "height", "width")
 
 
 @dataclass
@@ -30,7 +31,7 @@ class Net:
     inputs: dict[str, Shape | None] = field(default_factory=dict)
     layers: list[Layer] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
-    feeders: list[Any] = field(default_factory=list)
+    data_layers: list[Any] = field(default_factory=list)
 
 
 def kind_of(layer: Any) -> str:
@@ -42,33 +43,38 @@ def inference_net(path: Path, message: Any) -> Net:
     net = Net(_declared_inputs(path, message))
     computing: list[Any] = []
     silenced: set[str] = set()
-    labels: set[str] = set()
-    for layer in (*message.layer, *message.layers):
+    labels: set[str] = set()  # a data layer's further tops, and what is computed from those alone
+    for layer in _test_phase(path, message):
         kind = kind_of(layer)
-        if not _in_test_phase(layer, message.state):
-            continue
-        if not kind:
-            raise InputError(
-                f"{path}: layer {layer.name or len(computing) + 1} has no type",
-                "if the file is from 2013 or earlier, renew it with Caffe's upgrade_net_proto_text",
-            )
         if kind == "input":
             net.inputs.update(_input_layer(layer))
-        elif kind in _FEEDERS or (kind == "python" and not layer.bottom):
-            net.feeders.append(layer)
+        elif kind in _DATA_LAYERS or (kind == "python" and not layer.bottom):
+            net.data_layers.append(layer)
             net.inputs.update(dict.fromkeys(layer.top))
             labels.update(layer.top[1:])
-        elif kind in _JUDGES or kind.endswith("loss"):
+        elif kind in _EVALUATION_LAYERS or kind.endswith("loss"):
             silenced.update(layer.bottom if kind == "silence" else ())
         elif layer.bottom and labels.issuperset(layer.bottom):
             labels.update(layer.top)
             net.inputs.update(dict.fromkeys(layer.top))
         else:
             computing.append(layer)
-    net.layers = _wire(path, computing, net.inputs)
+    net.layers = _connect(path, computing, net.inputs)
     read = {*silenced, *(name for layer in net.layers for name in layer.bottoms)}
     net.outputs = [top for layer in net.layers for top in layer.tops if top not in read]
     return net
+
+
+def _test_phase(path: Path, message: Any) -> Iterator[Any]:
+    for number, layer in enumerate((*message.layer, *message.layers), 1):
+        if not _in_test_phase(layer, message.state):
+            continue
+        if not kind_of(layer):
+            raise InputError(
+                f"{path}: layer {layer.name or number} has no type",
+                "if the file is from 2013 or earlier, renew it with Caffe's upgrade_net_proto_text",
+            )
+        yield layer
 
 
 def _in_test_phase(layer: Any, state: Any) -> bool:
@@ -82,9 +88,8 @@ def _in_test_phase(layer: Any, state: Any) -> bool:
 
 def _declared_inputs(path: Path, message: Any) -> dict[str, Shape | None]:
     sizes = message.input_dim
-    shapes = [shape.dim for shape in message.input_shape] or [
-        sizes[n : n + 4] for n in range(0, len(sizes), 4)
-    ]
+    in_fours = [sizes[start : start + 4] for start in range(0, len(sizes), 4)]
+    shapes = [shape.dim for shape in message.input_shape] or in_fours
     if len(sizes) % 4 or len(shapes) not in (0, len(message.input)):
         raise InputError(f"{path}: each input needs one input_shape, or four input_dim")
     return {name: _shape(shapes[n]) if shapes else None for n, name in enumerate(message.input)}
@@ -96,35 +101,42 @@ def _input_layer(layer: Any) -> dict[str, Shape | None]:
 
 
 def _shape(sizes: Any) -> Shape | None:
-    names = ("batch", "channels", "height", "width") if len(sizes) == 4 else ("batch",)
-    return tuple(n if n > 0 else names[a] if a < len(names) else None for a, n in enumerate(sizes)) or None
+    """A size of 0 or less is dynamic."""
+    if len(sizes) != 4:
+        return declared_axes(sizes, smallest=1) or None
+    return tuple(size if size > 0 else name for size, name in zip(sizes, _PICTURE_AXES))
 
 
-def _wire(path: Path, layers: list[Any], inputs: dict[str, Shape | None]) -> list[Layer]:
+def _connect(path: Path, layers: list[Any], inputs: dict[str, Shape | None]) -> list[Layer]:
     """Give each writing of a blob a name of its own. The last keeps the blob's name, as in Caffe."""
-    writers: dict[str, list[Any]] = {}
+    writers_to_come: dict[str, list[Any]] = {}  # by blob, with the next one last
     for layer in reversed(layers):
         for top in layer.top:
-            writers.setdefault(top, []).append(layer)
-    current = {name: name for name in inputs}
-    tensors = dict.fromkeys([*inputs, *writers], 1)
-    names: dict[str, int] = {}
-    wired = []
+            writers_to_come.setdefault(top, []).append(layer)
+    latest = {name: name for name in inputs}  # the tensor that each blob's name means so far
+    tensor_names = dict.fromkeys([*inputs, *writers_to_come], 1)
+    layer_names: dict[str, int] = {}
+    connected = []
     for layer in layers:
-        name = claim(layer.name or layer.type, names)
-        for bottom in (bottom for bottom in layer.bottom if bottom not in current):
-            message = f"{path}: layer {name} reads {bottom}, which no input or earlier layer gives"
-            raise InputError(message, suggestion(bottom, current) if current else "declare the input")
-        if not layer.top or not all(layer.top):
-            raise InputError(f"{path}: layer {name} has no top")
-        bottoms, tops = [current[bottom] for bottom in layer.bottom], []
+        name = unique_name(layer.name or layer.type, layer_names)
+        _check_blobs(path, name, layer, latest)
+        bottoms, tops = [latest[bottom] for bottom in layer.bottom], []
         for top in layer.top:
-            later = writers[top]
+            later = writers_to_come[top]
             later.pop()
-            current[top] = top
+            latest[top] = top
             if later or top in inputs:
-                spare = f"{top}/before_{later[-1].name}" if later else f"{top}/after_{name}"
-                current[top] = claim(spare if name in tensors else name, tensors)
-            tops.append(current[top])
-        wired.append(Layer(name, kind_of(layer), layer, bottoms, tops))
-    return wired
+                fallback = f"{top}/before_{later[-1].name}" if later else f"{top}/after_{name}"
+                latest[top] = unique_name(fallback if name in tensor_names else name, tensor_names)
+            tops.append(latest[top])
+        connected.append(Layer(name, kind_of(layer), layer, bottoms, tops))
+    return connected
+
+
+def _check_blobs(path: Path, name: str, layer: Any, written: Collection[str]) -> None:
+    for bottom in layer.bottom:
+        if bottom not in written:
+            message = f"{path}: layer {name} reads {bottom}, which no input or earlier layer gives"
+            raise InputError(message, suggestion(bottom, written) if written else "declare the input")
+    if not layer.top or not all(layer.top):
+        raise InputError(f"{path}: layer {name} has no top")

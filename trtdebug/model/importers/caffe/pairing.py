@@ -30,11 +30,11 @@ def import_caffe(path: Path, weights: Path | None, inputs: Starts, outputs: Sequ
         source.use(existing_file(weights))
         return translate(source, inputs, outputs)
     structure = translate(source, inputs, outputs)
-    if not source.weights.taken:
+    if not source.weights.taken:  # no layer has weights
         return structure
     fitting = {}
     for file in beside:
-        with suppress(InputError):
+        with suppress(InputError):  # a file of another net
             source.use(existing_file(file))
             fitting[file.name] = translate(source, inputs, outputs)
     if len(fitting) != 1:

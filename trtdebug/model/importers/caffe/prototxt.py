@@ -19,7 +19,7 @@ _EXPONENT = "base float=-1, scale float=1, shift float"
 _TRANSFORM = "scale float=1, mean_file string, crop_size uint32"
 
 # Every field of these is listed, so that one from a fork can be told and reported.
-_ARITHMETIC = {
+_COMPUTING = {
     "argmax": "out_max_val bool, top_k uint32=1, axis int32",
     "batch_norm": f"use_global_stats bool=true, moving_average_fraction float, eps float=1e-5, {_ENGINE}",
     "bias": "axis int32=1, num_axes int32=1, filler Filler",
@@ -64,7 +64,7 @@ _ARITHMETIC = {
     "tile": "axis int32=1, tiles int32",
     "upsample": "scale float",
 }
-_FEEDING = {
+_DATA = {
     "data": _TRANSFORM,
     "image_data": f"{_TRANSFORM}, new_height uint32, new_width uint32",
     "input": "shape Shape[]",
@@ -72,7 +72,7 @@ _FEEDING = {
     "transform": f"{_TRANSFORM}, mean_value float[], resize_param Resize",
     "window_data": _TRANSFORM,
 }
-_SETTINGS = {**_ARITHMETIC, **_FEEDING}
+_SETTINGS = {**_COMPUTING, **_DATA}
 _Net = messages(
     {
         "Net": """input string[], input_dim int64[], input_shape Shape[], state Rule, layer Layer[],
@@ -134,5 +134,5 @@ def _is_unknown(block: str, name: str) -> bool:
     known = _Net.DESCRIPTOR.fields_by_name["layer"].message_type.fields_by_name
     if block in _LAYER_BLOCKS:
         return name.endswith("_param") and name not in known and not _NO_EFFECT.search(name)
-    checked = block in known and block.rpartition("_")[0] in _ARITHMETIC
+    checked = block in known and block.rpartition("_")[0] in _COMPUTING
     return checked and name not in known[block].message_type.fields_by_name

@@ -14,90 +14,101 @@ from trtdebug.text import shape_text
 
 def _axis(call: Call, settings: Any, old_field: str) -> int:
     stated = getattr(settings, old_field) if settings.HasField(old_field) else settings.axis
-    return call.b.axis(call.inputs[0], stated)
+    return call.builder.axis(call.inputs[0], stated)
 
 
 def concat(call: Call) -> str:
-    return call.b.op("Concat", *call.inputs, axis=_axis(call, call.layer.concat_param, "concat_dim"))
+    return call.builder.op("Concat", *call.inputs, axis=_axis(call, call.layer.concat_param, "concat_dim"))
 
 
 def slice_(call: Call) -> list[str]:
     settings, parts = call.layer.slice_param, len(call.layer.top)
     axis = _axis(call, settings, "slice_dim")
-    (size,) = call.b.sizes([call.b.shape(call.x)[axis]])
+    (size,) = call.builder.static_sizes([call.builder.shape(call.x)[axis]])
     points = list(settings.slice_point) or [size // parts * n for n in range(1, parts)]
     lengths = np.diff([0, *points, size]).tolist()
     if len(lengths) != parts or min(lengths) < 1 or (not settings.slice_point and size % parts):
         raise Refusal(f"cannot cut an axis of {size} into its {parts} tops")
-    return call.b.many(parts, "Split", call.x, lengths, axis=axis)
+    return call.builder.multi_op(parts, "Split", call.x, lengths, axis=axis)
 
 
 def flatten(call: Call) -> str:
-    b, settings, shape = call.b, call.layer.flatten_param, call.b.shape(call.x)
+    b, settings, shape = call.builder, call.layer.flatten_param, call.builder.shape(call.x)
     first, last = b.axis(call.x, settings.axis), b.axis(call.x, settings.end_axis)
     return _reshaped(call, first, [product(shape[first : last + 1]) or -1], last + 1)
 
 
 def reshape(call: Call) -> str:
     settings = call.layer.reshape_param
-    first = call.b.axis(call.x, settings.axis, spare=1)
-    end = call.b.rank(call.x) if settings.num_axes < 0 else first + settings.num_axes
+    first = call.builder.axis(call.x, settings.axis, added=1)
+    end = call.builder.rank(call.x) if settings.num_axes < 0 else first + settings.num_axes
     return _reshaped(call, first, list(settings.shape.dim), end)
 
 
 def _reshaped(call: Call, first: int, middle: list[int], end: int) -> str:
     """Replace the axes from `first` up to `end`. In ONNX as in Caffe, 0 copies an axis and -1 infers one."""
-    shape = call.b.shape(call.x)
-    return call.b.reshape(call.x, [0] * first + middle + call.b.sizes(shape[end:]))
+    shape = call.builder.shape(call.x)
+    return call.builder.reshape(call.x, [0] * first + middle + call.builder.static_sizes(shape[end:]))
 
 
 def permute(call: Call) -> str:
     order = list(call.layer.permute_param.order)
-    return call.b.transpose(call.x, order + [a for a in range(call.b.rank(call.x)) if a not in order])
+    rest = [axis for axis in range(call.builder.rank(call.x)) if axis not in order]
+    return call.builder.transpose(call.x, order + rest)
 
 
 def crop(call: Call) -> str:
-    b, settings = call.b, call.layer.crop_param
+    b, settings = call.builder, call.layer.crop_param
     x, like = call.bottoms(2)
-    axes = list(range(b.axis(x, settings.axis), b.rank(x)))
+    first = b.axis(x, settings.axis)
+    axes = list(range(first, b.rank(x)))
     offsets = call.offsets or list(settings.offset) or [0]
-    offsets = offsets * len(axes) if len(offsets) == 1 else offsets
-    held, wanted = b.shape(x)[axes[0] :], b.shape(like)[axes[0] :]
-    sizes = zip(offsets, wanted, held)
-    short = any(isinstance(want, int) and isinstance(has, int) and at + want > has for at, want, has in sizes)
-    if short or not len(offsets) == len(wanted) == len(axes):
+    if len(offsets) == 1:
+        offsets = offsets * len(axes)
+    held, wanted = b.shape(x)[first:], b.shape(like)[first:]
+    if not len(offsets) == len(wanted) == len(axes) or any(map(_overruns, offsets, wanted, held)):
         raise Refusal(f"cannot cut {shape_text(wanted)} at offsets {offsets} out of {shape_text(held)}")
-    ends = b.op("Add", b.slice(b.op("Shape", like), 0, axes[0], b.rank(like)), offsets)
-    return b.op("Slice", x, offsets, ends, axes, [1] * len(axes), shape=b.shape(x)[: axes[0]] + wanted)
+    ends = b.op("Add", b.slice(b.op("Shape", like), 0, first, b.rank(like)), offsets)
+    return b.op("Slice", x, offsets, ends, axes, [1] * len(axes), shape=b.shape(x)[:first] + wanted)
+
+
+def _overruns(offset: int, wanted: int | str | None, held: int | str | None) -> bool:
+    return isinstance(wanted, int) and isinstance(held, int) and offset + wanted > held
 
 
 def tile(call: Call) -> str:
-    settings = call.layer.tile_param
-    axis = call.b.axis(call.x, settings.axis)
-    return call.b.op("Tile", call.x, [settings.tiles if a == axis else 1 for a in range(call.b.rank(call.x))])
+    b, settings = call.builder, call.layer.tile_param
+    repeats = [1] * b.rank(call.x)
+    repeats[b.axis(call.x, settings.axis)] = settings.tiles
+    return b.op("Tile", call.x, repeats)
 
 
 def shuffle_channel(call: Call) -> str:
-    b, sizes = call.b, call.b.sizes(call.image(call.x)[1:])
+    b, sizes = call.builder, call.builder.static_sizes(call.nchw_shape(call.x)[1:])
     grouped = b.reshape(call.x, [0, call.layer.shuffle_channel_param.group, -1, *sizes[1:]])
     return b.reshape(b.transpose(grouped, [0, 2, 1, 3, 4]), [0, *sizes])
 
 
 def upsample(call: Call) -> str:
-    call.image(call.x)
-    return upsample_nearest(call.b, call.x, call.layer.upsample_param.scale)
+    call.nchw_shape(call.x)
+    return upsample_nearest(call.builder, call.x, call.layer.upsample_param.scale)
 
 
 def argmax(call: Call) -> str:
-    b, settings = call.b, call.layer.argmax_param
-    whole = not settings.HasField("axis")
-    x, axis = (b.op("Flatten", call.x), 1) if whole else (call.x, b.axis(call.x, settings.axis))
-    values, places = b.many(2, "TopK", x, [settings.top_k], axis=axis)
-    places = b.cast(places, np.float32)
-    if not whole:
-        return values if settings.out_max_val else places
-    both = b.op("Concat", places, values, axis=1) if settings.out_max_val else places
-    return b.reshape(both, [0, 1 + settings.out_max_val, settings.top_k] + [1] * (b.rank(call.x) - 3))
+    b, settings = call.builder, call.layer.argmax_param
+    if settings.HasField("axis"):
+        values, indices = _top_k(call, call.x, b.axis(call.x, settings.axis))
+        return values if settings.out_max_val else indices
+    # Without an axis it searches each whole sample, and gives the values in a channel after the indices.
+    values, indices = _top_k(call, b.op("Flatten", call.x), 1)
+    result = b.op("Concat", indices, values, axis=1) if settings.out_max_val else indices
+    shape = [0, 2 if settings.out_max_val else 1, settings.top_k]
+    return b.reshape(result, shape + [1] * (b.rank(call.x) - len(shape)))
+
+
+def _top_k(call: Call, x: str, axis: int) -> tuple[str, str]:
+    values, indices = call.builder.multi_op(2, "TopK", x, [call.layer.argmax_param.top_k], axis=axis)
+    return values, call.builder.cast(indices, np.float32)
 
 
 LAYERS: dict[str, Callable[[Call], Any]] = {

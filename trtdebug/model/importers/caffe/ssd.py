@@ -9,21 +9,22 @@ import numpy as np
 
 from trtdebug.model.importers.builder import Builder, Refusal
 from trtdebug.model.importers.caffe.context import Call
-from trtdebug.model.importers.caffe.suppression import survivors
+from trtdebug.model.importers.caffe.suppression import kept_boxes
 
 _NO_BOX = -1e4  # below any score, and within FP16's range
-_MOST_PAIRS = 1 << 27
+_MAX_PAIRS = 1 << 27  # each table of overlaps then takes 512 MiB
 
 
 def prior_box(call: Call) -> str:
-    b, settings = call.b, call.layer.prior_box_param
+    b, settings = call.builder, call.layer.prior_box_param
     features, image = call.bottoms(2)
-    cells = np.array(b.sizes(call.image(features)[2:])[::-1])
+    # Pairs are width, height from here on.
+    cells = np.array(b.static_sizes(call.nchw_shape(features)[2:])[::-1])
     stated = [settings.img_w or settings.img_size, settings.img_h or settings.img_size]
-    pixels = np.array(stated if all(stated) else b.sizes(call.image(image)[2:])[::-1])
+    pixels = np.array(stated if all(stated) else b.static_sizes(call.nchw_shape(image)[2:])[::-1])
     steps = [settings.step_w or settings.step, settings.step_h or settings.step]
     halves = _prior_sizes(call) / 2
-    b.spend(32 * len(halves) * int(cells.prod()))
+    b.reserve(32 * len(halves) * int(cells.prod()))
     grid = np.stack(np.meshgrid(np.arange(cells[0]), np.arange(cells[1])), -1).reshape(-1, 1, 2)
     centres = (grid + settings.offset) * (steps if all(steps) else pixels / cells)
     corners = np.concatenate([(centres - halves) / pixels, (centres + halves) / pixels], -1)
@@ -43,7 +44,7 @@ def _prior_sizes(call: Call) -> np.ndarray:
     if not all(0 < number < math.inf for number in (*stated, *settings.aspect_ratio)):
         raise Refusal("has a size or an aspect ratio that is not positive")
     if not all(size.is_integer() for size in stated):
-        call.b.model.notes.append(
+        call.builder.model.notes.append(
             "PriorBox sizes keep their fractions, as in OpenCV; the SSD fork cuts them to whole pixels"
         )
     ratios = [1.0]
@@ -63,27 +64,32 @@ def detection_output(call: Call) -> str:
 
     The best come first, as in OpenCV. Caffe's own result has no fixed size, and goes by label first.
     """
-    b, settings = call.b, call.layer.detection_output_param
+    b, settings = call.builder, call.layer.detection_output_param
     locations, confidences, priors = call.bottoms(3)
-    (batch,), classes = b.sizes(b.shape(locations)[:1]), settings.num_classes
+    (batch,) = b.static_sizes(b.shape(locations)[:1])
+    classes = settings.num_classes
     if settings.nms_param.eta != 1:
         raise Refusal("lowers its overlap threshold as it goes (eta), which has no ONNX conversion here")
     priors = b.reshape(priors, [2, -1, 1, 4])
-    anchors = b.sizes(b.shape(priors))[1]
+    anchors = b.static_sizes(b.shape(priors))[1]
     offsets = b.reshape(locations, [batch, anchors, 1 if settings.share_location else classes, 4])
     scores = b.transpose(b.reshape(confidences, [batch, anchors, classes]), [0, 2, 1])
-    per_class = min(anchors, settings.nms_param.top_k if settings.nms_param.top_k > 0 else anchors)
-    if batch * classes * per_class**2 > _MOST_PAIRS:
-        problem = (
-            f"compares {per_class} boxes with each other in each of {batch} x {classes} images and classes"
+    per_class = _at_most(anchors, settings.nms_param.top_k)
+    if batch * classes * per_class**2 > _MAX_PAIRS:
+        raise Refusal(
+            f"compares {per_class} boxes with each other in each of {batch} x {classes} images and classes",
+            "set a smaller top_k in its nms_param, such as 400, or a smaller batch",
         )
-        raise Refusal(problem, "set a smaller top_k in its nms_param, such as 400, or a smaller batch")
-    b.spend(8 * batch * classes * per_class)
+    b.reserve(8 * batch * classes * per_class)
     labels = np.flatnonzero(np.arange(classes) != settings.background_label_id)
-    scores, chosen = b.many(2, "TopK", b.op("Gather", scores, labels, axis=1), [per_class], axis=2)
+    scores, chosen = b.multi_op(2, "TopK", b.op("Gather", scores, labels, axis=1), [per_class], axis=2)
     boxes = _candidates(b, _decode(b, settings, offsets, priors), chosen, labels)
     scores = _suppress(b, settings, boxes, scores)
     return b.reshape(_rows(b, settings, boxes, scores, labels), [1, 1, -1, 7])
+
+
+def _at_most(number: int, top_k: int) -> int:
+    return min(number, top_k) if top_k > 0 else number
 
 
 def _decode(b: Builder, settings: Any, offsets: str, priors: str) -> str:
@@ -106,27 +112,32 @@ def _decode(b: Builder, settings: Any, offsets: str, priors: str) -> str:
 
 def _candidates(b: Builder, boxes: str, chosen: str, labels: np.ndarray) -> str:
     """The boxes of the `chosen` anchors, as batch x labels x candidates x 4."""
-    batch, anchors, sets, _ = b.sizes(b.shape(boxes))
-    first = np.arange(batch).reshape(-1, 1, 1) * anchors * sets + labels.reshape(1, -1, 1) % sets
-    places = b.op("Add", chosen if sets == 1 else b.op("Mul", chosen, sets), first.astype(np.int64))
+    # An anchor has one box for all labels, or one for each.
+    batch, anchors, per_anchor, _ = b.static_sizes(b.shape(boxes))
+    first = np.arange(batch).reshape(-1, 1, 1) * anchors * per_anchor + labels.reshape(1, -1, 1) % per_anchor
+    places = b.op(
+        "Add", chosen if per_anchor == 1 else b.op("Mul", chosen, per_anchor), first.astype(np.int64)
+    )
     return b.op("Gather", b.reshape(boxes, [-1, 4]), places, axis=0)
 
 
 def _suppress(b: Builder, settings: Any, boxes: str, scores: str) -> str:
     """The scores of each image in one row, with _NO_BOX for what is too weak or overlaps a better box."""
     strong = b.op("Greater", scores, max(settings.confidence_threshold, _NO_BOX))
-    kept = survivors(b, boxes, strong, settings.nms_param.nms_threshold)
+    kept = kept_boxes(b, boxes, strong, settings.nms_param.nms_threshold)
     return b.reshape(b.op("Where", kept, scores, _NO_BOX), [0, -1])
 
 
 def _rows(b: Builder, settings: Any, boxes: str, scores: str, labels: np.ndarray) -> str:
-    batch, total = b.sizes(b.shape(scores))
-    keep = min(total, settings.keep_top_k if settings.keep_top_k > 0 else total)
-    owners = np.stack(np.meshgrid(np.arange(batch), labels.repeat(total // len(labels)), indexing="ij"), -1)
-    columns = owners.astype(np.float32), b.op("Unsqueeze", scores, [2]), b.reshape(boxes, [batch, total, 4])
+    """The best of each image, from a table of all candidates whose extra last row is zero."""
+    batch, total = b.static_sizes(b.shape(scores))
+    keep = _at_most(total, settings.keep_top_k)
+    images, row_labels = np.meshgrid(np.arange(batch), labels.repeat(total // len(labels)), indexing="ij")
+    owners = np.stack([images, row_labels], -1).astype(np.float32)
+    columns = owners, b.op("Unsqueeze", scores, [2]), b.reshape(boxes, [batch, total, 4])
     table = b.reshape(b.op("Concat", *columns, axis=2), [-1, 7])
     table = b.op("Concat", table, np.zeros((1, 7), np.float32), axis=0)
-    best, places = b.many(2, "TopK", scores, [keep], axis=1)
+    best, places = b.multi_op(2, "TopK", scores, [keep], axis=1)
     places = b.op("Add", places, np.arange(batch, dtype=np.int64).reshape(-1, 1) * total)
     places = b.op("Where", b.op("Greater", best, _NO_BOX / 2), places, batch * total)
     return b.op("Gather", table, places, axis=0)

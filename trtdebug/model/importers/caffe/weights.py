@@ -30,7 +30,8 @@ _DATA, _DOUBLE_DATA, _RAW_DATA, _GRADIENTS = 5, 8, 12, (6, 9, 13)
 # By NetParameter's field for new and for old layers: the layer's fields for its name and its blobs.
 _LAYERS = {100: (1, 7), 2: (4, 6)}
 _FLOAT = np.dtype("<f4")
-_RAW_TYPES = {0: np.dtype("<f8"), 1: _FLOAT, 2: np.dtype("<f2")}  # of NVIDIA's fork, which DIGITS trains with
+# The types of raw_data, which NVIDIA's fork writes.
+_RAW_TYPES: dict[int, np.dtype] = {0: np.dtype("<f8"), 1: _FLOAT, 2: np.dtype("<f2")}
 _MAX_AXES = 32  # Caffe's own limit
 
 

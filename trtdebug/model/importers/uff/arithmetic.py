@@ -26,7 +26,9 @@ _REDUCTIONS = _titled("sum prod max min mean")
 
 def _combine(call: Call, op_type: str, tensors: list[str]) -> str:
     tensors, moved = call.alike(tensors)
-    return call.layouts.mark(reduce(lambda left, right: call.b.op(op_type, left, right), tensors), moved)
+    return call.layouts.mark(
+        reduce(lambda left, right: call.builder.op(op_type, left, right), tensors), moved
+    )
 
 
 def binary(call: Call) -> str:
@@ -39,7 +41,7 @@ def squared_difference(call: Call) -> str:
 
 
 def function(call: Call) -> str:
-    b, x = call.b, call.x
+    b, x = call.builder, call.x
     if call.node.settings.get("func") == "pow":
         raise Refusal("lost its exponent in the UFF converter", "convert the frozen graph instead")
     op_type = call.choice(_FUNCTIONS)
@@ -52,16 +54,18 @@ def function(call: Call) -> str:
 
 def leaky_relu(call: Call) -> str:
     slope = call.node.get("negSlope" if call.node.operation == "_LReLU_TRT" else "alpha", float)
-    return call.like_x(call.b.op("LeakyRelu", call.x, alpha=slope))
+    return call.like_x(call.builder.op("LeakyRelu", call.x, alpha=slope))
 
 
 def softmax(call: Call) -> str:
     # The converter writes axis 0, or none, for TensorFlow's softmax over the last axis.
-    return call.like_x(call.b.op("Softmax", call.x, axis=call.axis(call.node.get("axis", int, 0) or -1)))
+    return call.like_x(
+        call.builder.op("Softmax", call.x, axis=call.axis(call.node.get("axis", int, 0) or -1))
+    )
 
 
 def reduction(call: Call) -> str:
-    b, x, op_type = call.b, call.x, f"Reduce{call.choice(_REDUCTIONS)}"
+    b, x, op_type = call.builder, call.x, f"Reduce{call.choice(_REDUCTIONS)}"
     axes = sorted({call.axis(axis) for axis in call.node.integers("axes")})
     keep = int(call.node.get("keepdims", bool, False))
     if not axes:
@@ -79,11 +83,13 @@ def reduction(call: Call) -> str:
 
 def extreme(call: Call) -> str:
     (x,) = call.plain(1)
-    return call.b.op(call.node.operation, x, axis=call.b.axis(x, call.node.get("axis", int)), keepdims=0)
+    return call.builder.op(
+        call.node.operation, x, axis=call.builder.axis(x, call.node.get("axis", int)), keepdims=0
+    )
 
 
 def fully_connected(call: Call) -> str:
-    b, (x, weights) = call.b, call.plain(2)
+    b, (x, weights) = call.builder, call.plain(2)
     # The same two orders name K x C and C x K weights.
     turn_x, turn_weights = call.node.order(0, "NC", "CN") == "CN", call.node.order(1, "NC", "CN") == "NC"
     if b.rank(x) != 2:
@@ -99,11 +105,13 @@ def fully_connected(call: Call) -> str:
 def batch_matmul(call: Call) -> str:
     sides = []
     for tensor, key in zip(call.plain(2), ("adj_x", "adj_y")):
-        *lead, rows, columns = range(max(call.b.rank(tensor), 2))
+        *lead, rows, columns = range(max(call.builder.rank(tensor), 2))
         sides.append(
-            call.b.transpose(tensor, [*lead, columns, rows]) if call.node.get(key, bool, False) else tensor
+            call.builder.transpose(tensor, [*lead, columns, rows])
+            if call.node.get(key, bool, False)
+            else tensor
         )
-    return call.b.op("MatMul", *sides)
+    return call.builder.op("MatMul", *sides)
 
 
 NODES: dict[str, Callable[[Call], str]] = {
@@ -120,8 +128,8 @@ NODES: dict[str, Callable[[Call], str]] = {
     "_AddV2": lambda call: _combine(call, "Add", call.take(2)),
     "_BatchMatMul": batch_matmul,
     "_BatchMatMulV2": batch_matmul,
-    "_Cast": lambda call: call.like_x(call.b.cast(call.x, call.node.dtype("DstT"))),
-    "_Erf": lambda call: call.like_x(call.b.op("Erf", call.x)),
+    "_Cast": lambda call: call.like_x(call.builder.cast(call.x, call.node.dtype("DstT"))),
+    "_Erf": lambda call: call.like_x(call.builder.op("Erf", call.x)),
     "_LReLU_TRT": leaky_relu,
     "_LeakyRelu": leaky_relu,
     "_SquaredDifference": squared_difference,

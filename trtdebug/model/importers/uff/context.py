@@ -19,7 +19,7 @@ TO_FIRST, TO_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
 class Layouts:
     """`moved` are the NCHW tensors that stand for an NHWC one of the source."""
 
-    b: Builder
+    builder: Builder
     moved: set[str] = field(default_factory=set)
     _twins: dict[str, str] = field(default_factory=dict)
 
@@ -29,7 +29,7 @@ class Layouts:
 
     def first(self, tensor: str) -> str:
         """An NHWC tensor, or one that broadcasts against such, with its channels first."""
-        if tensor in self.moved or not self.b.rank(tensor):
+        if tensor in self.moved or not self.builder.rank(tensor):
             return tensor
         return self.mark(self._twin(tensor, TO_FIRST))
 
@@ -39,15 +39,15 @@ class Layouts:
 
     def _twin(self, tensor: str, order: list[int]) -> str:
         if tensor not in self._twins:
-            lacking = list(range(4 - self.b.rank(tensor)))
-            whole = self.b.op("Unsqueeze", tensor, lacking) if lacking else tensor
-            self._twins[tensor] = self.b.transpose(whole, order)
+            lacking = list(range(4 - self.builder.rank(tensor)))
+            whole = self.builder.op("Unsqueeze", tensor, lacking) if lacking else tensor
+            self._twins[tensor] = self.builder.transpose(whole, order)
         return self._twins[tensor]
 
 
 @dataclass
 class Call:
-    b: Builder
+    builder: Builder
     layouts: Layouts
     node: Node
     inputs: list[str]
@@ -77,18 +77,18 @@ class Call:
 
     def axis(self, axis: int) -> int:
         """Where an axis of the source's first input really is."""
-        axis = self.b.axis(self.x, axis)
+        axis = self.builder.axis(self.x, axis)
         return TO_FIRST.index(axis) if self.moved else axis
 
     def picture(self, channels_last: bool) -> str:
         """The first input as NCHW."""
-        if self.b.rank(self.x) != 4:
-            raise Refusal(f"takes four axes, and its input is {shape_text(self.b.shape(self.x))}")
+        if self.builder.rank(self.x) != 4:
+            raise Refusal(f"takes four axes, and its input is {shape_text(self.builder.shape(self.x))}")
         return self.layouts.first(self.x) if channels_last else self.layouts.source(self.x)
 
     def alike(self, tensors: list[str]) -> tuple[list[str], bool]:
         """`tensors` in one layout, and whether it is the moved one."""
-        moved = not self.layouts.moved.isdisjoint(tensors) and all(self.b.rank(t) <= 4 for t in tensors)
+        moved = not self.layouts.moved.isdisjoint(tensors) and all(self.builder.rank(t) <= 4 for t in tensors)
         return [(self.layouts.first if moved else self.layouts.source)(t) for t in tensors], moved
 
     def choice(self, table: dict[str, str]) -> str:

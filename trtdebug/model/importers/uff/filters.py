@@ -33,15 +33,15 @@ def _same(call: Call, x: str, extents: list[int], strides: list[int]) -> list[in
     if call.node.get("implicit_padding", str, "") != "same":
         return [0] * 4
     totals = []
-    for size, extent, stride in zip(call.b.shape(x)[2:], extents, strides):
-        size = 0 if 1 in (stride, extent) else call.b.sizes([size])[0]
+    for size, extent, stride in zip(call.builder.shape(x)[2:], extents, strides):
+        size = 0 if 1 in (stride, extent) else call.builder.static_sizes([size])[0]
         totals.append(max(extent - (size % stride or stride), 0))
     return [total // 2 for total in totals] + [total - total // 2 for total in totals]
 
 
 def _pads_at_run_time(call: Call, x: str, extents: list[int], strides: list[int]) -> bool:
     """Whether SAME depends on a dynamic size. Runtimes agree on it unless the kernel is below the stride."""
-    axes = list(zip(call.b.shape(x)[2:], extents, strides))
+    axes = list(zip(call.builder.shape(x)[2:], extents, strides))
     return (
         call.node.get("implicit_padding", str, "") == "same"
         and any(not isinstance(size, int) and 1 not in (extent, stride) for size, extent, stride in axes)
@@ -53,20 +53,20 @@ def _pads_at_run_time(call: Call, x: str, extents: list[int], strides: list[int]
 def _kernel(call: Call) -> str:
     """The weights as K x C x height x width."""
     weights = call.layouts.source(call.take(2)[1])
-    return call.b.transpose(weights, _TO_KC[call.node.order(1, "NC+", "+CK", "+KC")])
+    return call.builder.transpose(weights, _TO_KC[call.node.order(1, "NC+", "+CK", "+KC")])
 
 
 def _check_channels(call: Call, x: str, expected: int) -> None:
-    channels = call.b.shape(x)[1]
+    channels = call.builder.shape(x)[1]
     if isinstance(channels, int) and channels != expected:
         layout = "batch x height x width x channels" if channels_last(call.node) else "channels first"
         raise Refusal(f"has weights for {expected} channels and gets {channels}; the graph is {layout}")
 
 
 def conv(call: Call) -> str:
-    b, last = call.b, channels_last(call.node)
+    b, last = call.builder, channels_last(call.node)
     x, weights, groups = call.picture(last), _kernel(call), call.node.get("number_groups", int, 1) or 1
-    made, taken, *kernel = b.sizes(b.shape(weights))
+    made, taken, *kernel = b.static_sizes(b.shape(weights))
     if groups == taken > 1 and b.shape(x)[1] != groups * taken:  # depthwise: `made` is the multiplier
         weights = b.reshape(b.transpose(weights, [1, 0, 2, 3]), [made * taken, 1, *kernel])
         made, taken = made * taken, 1
@@ -83,18 +83,18 @@ def conv(call: Call) -> str:
 
 
 def conv_transpose(call: Call) -> str:
-    b, last = call.b, channels_last(call.node)
+    b, last = call.builder, channels_last(call.node)
     x, weights = call.picture(last), b.transpose(_kernel(call), [1, 0, 2, 3])
-    taken, _, *kernel = b.sizes(b.shape(weights))
+    taken, _, *kernel = b.static_sizes(b.shape(weights))
     _check_channels(call, x, taken)
     if call.node.get("number_groups", int, 1) > 1 or _pair(call, "dilation", 1) != [1, 1]:
         raise Refusal("has groups or dilation, which the UFF converter never wrote for it")
     stated = b.value(call.take(3)[2])
     if stated is None or stated.shape != (4,):
         raise Refusal("takes its output's shape from a tensor that is not four sizes")
-    wanted = b.sizes(int(n) if n > 0 else None for n in (stated[1:3] if last else stated[2:]))
+    wanted = b.static_sizes(int(n) if n > 0 else None for n in (stated[1:3] if last else stated[2:]))
     strides = _pair(call, "strides", 1)
-    spare = (np.array(b.sizes(b.shape(x)[2:])) - 1) * strides + kernel - wanted
+    spare = (np.array(b.static_sizes(b.shape(x)[2:])) - 1) * strides + kernel - wanted
     same = call.node.get("implicit_padding", str, "") == "same"
     before = np.maximum(spare, 0) // 2 if same else np.array(_pair(call, "padding", 0))
     after = spare - before
@@ -111,24 +111,24 @@ def pool(call: Call) -> str:
     last, op_type = channels_last(call.node), call.choice({"max": "MaxPool", "avg": "AveragePool"})
     x, kernel, strides = call.picture(last), _pair(call, "kernel", 1), _pair(call, "strides", 1)
     if _pads_at_run_time(call, x, kernel, strides):
-        result = call.b.op(op_type, x, kernel_shape=kernel, strides=strides, auto_pad="SAME_UPPER")
+        result = call.builder.op(op_type, x, kernel_shape=kernel, strides=strides, auto_pad="SAME_UPPER")
     else:
         # `padding` was a Pad node in TensorFlow, so its zeros count as values.
         same = _same(call, x, kernel, strides)
         windows = [Window(*axis) for axis in zip(kernel, strides, _pair(call, "padding", 0), same, same[2:])]
-        result = (max_pool if op_type == "MaxPool" else average_pool)(call.b, x, windows)
+        result = (max_pool if op_type == "MaxPool" else average_pool)(call.builder, x, windows)
     return call.layouts.mark(result, last)
 
 
 def batch_norm(call: Call) -> str:
     last = channels_last(call.node)
     x, statistics = call.picture(last), call.take(5)[1:]
-    if any(call.b.shape(tensor) == (0,) for tensor in statistics):
+    if any(call.builder.shape(tensor) == (0,) for tensor in statistics):
         raise Refusal("has no stored statistics: it was exported in training mode", "export it for inference")
     for tensor in statistics:
-        _check_channels(call, x, int(np.prod(call.b.sizes(call.b.shape(tensor)))))
+        _check_channels(call, x, int(np.prod(call.builder.static_sizes(call.builder.shape(tensor)))))
     epsilon = call.node.get("epsilon", float, 1e-4)
-    return call.layouts.mark(call.b.op("BatchNormalization", x, *statistics, epsilon=epsilon), last)
+    return call.layouts.mark(call.builder.op("BatchNormalization", x, *statistics, epsilon=epsilon), last)
 
 
 def lrn(call: Call) -> str:
@@ -141,18 +141,18 @@ def lrn(call: Call) -> str:
         "beta": node.get("beta", float),
         "bias": node.get("k", float),
     }
-    return call.layouts.mark(call.b.op("LRN", call.picture(True), size=size, **settings))
+    return call.layouts.mark(call.builder.op("LRN", call.picture(True), size=size, **settings))
 
 
 def resize(call: Call) -> str:
-    b, x, sizes = call.b, call.picture(True), call.take(2)[1]
+    b, x, sizes = call.builder, call.picture(True), call.take(2)[1]
     target = b.op("Concat", b.slice(b.op("Shape", x), 0, 0, 2), b.cast(sizes, np.int64), axis=0)
     shape = b.shape(x)[:2] + b.stated_shape(target)[2:]
     grid = _sampling_grid(call.node)
     settings = {"coordinate_transformation_mode": grid, "mode": "linear"}
     if call.node.operation == "_ResizeNearestNeighbor":
         if all(isinstance(size, int) for size in (*b.shape(x)[2:], *shape[2:])):
-            return call.layouts.mark(_gather_nearest(b, x, b.sizes(shape[2:]), grid))
+            return call.layouts.mark(_gather_nearest(b, x, b.static_sizes(shape[2:]), grid))
         settings.update(mode="nearest", nearest_mode="floor" if grid == "asymmetric" else "round_prefer_ceil")
     return call.layouts.mark(b.op("Resize", x, "", "", target, shape=shape, **settings))
 
@@ -169,8 +169,8 @@ def _gather_nearest(b: Builder, x: str, sizes: list[int], grid: str) -> str:
 
     Where a sample falls on the border of two pixels, as when 30 shrinks to 16, a Resize may take the other.
     """
-    for axis, old, new in zip((2, 3), b.sizes(b.shape(x)[2:]), sizes):
-        b.spend(8 * new)
+    for axis, old, new in zip((2, 3), b.static_sizes(b.shape(x)[2:]), sizes):
+        b.reserve(8 * new)
         steps = np.arange(new, dtype=np.float32)
         if grid == "align_corners":
             places = (steps * np.float32((old - 1) / max(new - 1, 1))).astype(np.float64) + 0.5
@@ -182,7 +182,7 @@ def _gather_nearest(b: Builder, x: str, sizes: list[int], grid: str) -> str:
 
 def resize_plugin(call: Call) -> str:
     """It states no layout. NVIDIA's parser hands it CHW data, whichever layout the graph has."""
-    enlarged = upsample_nearest(call.b, call.picture(call.nhwc_graph), call.node.get("scale", float))
+    enlarged = upsample_nearest(call.builder, call.picture(call.nhwc_graph), call.node.get("scale", float))
     return call.layouts.mark(enlarged, call.nhwc_graph)
 
 
@@ -190,7 +190,9 @@ def blocks(call: Call) -> str:
     last, size = channels_last(call.node), call.node.get("block_size", int)
     if not 0 < size < 2**15:
         raise Refusal("has no usable block_size")
-    return call.layouts.mark(call.b.op(call.node.operation[1:], call.picture(last), blocksize=size), last)
+    return call.layouts.mark(
+        call.builder.op(call.node.operation[1:], call.picture(last), blocksize=size), last
+    )
 
 
 NODES: dict[str, Callable[[Call], str]] = {

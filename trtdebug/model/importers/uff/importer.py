@@ -68,7 +68,7 @@ class UffSource(Source):
     def convert(self, builder: Builder, node: NodeProto, inputs: list[str]) -> list[str]:
         layouts = self._layouts.setdefault(builder, Layouts(builder))
         made = _NODES[node.op_type](Call(builder, layouts, self.nodes[node.name], inputs, self.nhwc_graph))
-        return [layouts.mark(builder.own(made), made in layouts.moved)]
+        return [layouts.mark(builder.copy_if_named(made), made in layouts.moved)]
 
     def output(self, builder: Builder, tensor: str) -> str:
         return self._layouts.setdefault(builder, Layouts(builder)).source(tensor)

@@ -14,16 +14,16 @@ _FAR = 2**31 - 1  # the most that TensorRT 8 keeps of a 64-bit index
 
 def _in_order(call: Call) -> str:
     """The first input with its values in the source's order, which one pixel or one channel already are."""
-    shape = call.b.shape(call.x)
+    shape = call.builder.shape(call.x)
     return call.x if shape[2:] == (1, 1) or shape[1:2] == (1,) else call.plain(1)[0]
 
 
 def flatten(call: Call) -> str:
-    return call.b.op("Flatten", _in_order(call), axis=1)
+    return call.builder.op("Flatten", _in_order(call), axis=1)
 
 
 def reshape(call: Call) -> str:
-    b, x, target = call.b, _in_order(call), call.b.cast(call.take(2)[1], np.int64)
+    b, x, target = call.builder, _in_order(call), call.builder.cast(call.take(2)[1], np.int64)
     shape, known = b.stated_shape(target), b.value(target)
     if known is not None and 0 in known:
         raise Refusal("reshapes to an empty tensor")
@@ -35,21 +35,21 @@ def reshape(call: Call) -> str:
 def transpose(call: Call) -> str:
     order = [call.axis(axis) for axis in call.node.integers("permutation")]
     if order == TO_LAST:  # a convolution usually follows, and would turn it back
-        return call.layouts.mark(call.b.op("Identity", call.x))
+        return call.layouts.mark(call.builder.op("Identity", call.x))
     return (
-        call.b.op("Identity", call.x)
-        if order == list(range(call.b.rank(call.x)))
-        else call.b.transpose(call.x, order)
+        call.builder.op("Identity", call.x)
+        if order == list(range(call.builder.rank(call.x)))
+        else call.builder.transpose(call.x, order)
     )
 
 
 def squeeze(call: Call) -> str:
-    b, stated = call.b, call.node.integers("axes", [])
+    b, stated = call.builder, call.node.integers("axes", [])
     if call.moved and set(stated) == {1, 2}:
         return b.op("Squeeze", call.x, [2, 3])
     (x,) = call.plain(1)
     if not stated:
-        b.sizes(b.shape(x)[1:])  # a dynamic size might be 1; only the batch is known to stay
+        b.static_sizes(b.shape(x)[1:])  # a dynamic size might be 1; only the batch is known to stay
     ones = [axis for axis, size in enumerate(b.shape(x)) if size == 1]
     axes = sorted({b.axis(x, axis) for axis in stated}) or ones
     return b.op("Squeeze", x, axes) if axes else call.x
@@ -57,15 +57,17 @@ def squeeze(call: Call) -> str:
 
 def expand_dims(call: Call) -> str:
     (x,) = call.plain(1)
-    return call.b.op("Unsqueeze", x, [call.b.axis(x, call.node.get("axis", int), spare=1)])
+    return call.builder.op("Unsqueeze", x, [call.builder.axis(x, call.node.get("axis", int), added=1)])
 
 
 def concat(call: Call) -> str:
-    axis = call.b.axis(call.x, call.node.get("axis", int))
+    axis = call.builder.axis(call.x, call.node.get("axis", int))
     parts, moved = call.alike(call.inputs)
-    if moved and any(call.b.rank(part) != 4 for part in call.inputs):
+    if moved and any(call.builder.rank(part) != 4 for part in call.inputs):
         raise Refusal("joins tensors of different ranks")
-    return call.layouts.mark(call.b.op("Concat", *parts, axis=TO_FIRST.index(axis) if moved else axis), moved)
+    return call.layouts.mark(
+        call.builder.op("Concat", *parts, axis=TO_FIRST.index(axis) if moved else axis), moved
+    )
 
 
 def flatten_concat(call: Call) -> str:
@@ -75,35 +77,37 @@ def flatten_concat(call: Call) -> str:
         or call.alike(call.inputs)[1]
     ):
         raise Refusal("depends on how NVIDIA's parser lays its inputs out")
-    rows = call.b.op(
-        "Concat", *(call.b.op("Flatten", part) for part in call.plain(len(call.inputs) or 1)), axis=1
+    rows = call.builder.op(
+        "Concat", *(call.builder.op("Flatten", part) for part in call.plain(len(call.inputs) or 1)), axis=1
     )
-    return call.b.op("Unsqueeze", rows, [2, 3])
+    return call.builder.op("Unsqueeze", rows, [2, 3])
 
 
 def stack(call: Call) -> str:
-    axis = call.b.axis(call.x, call.node.get("axis", int, 0), spare=1)
-    parts = [call.b.op("Unsqueeze", part, [axis]) for part in call.plain(len(call.inputs))]
-    return call.b.op("Concat", *parts, axis=axis)
+    axis = call.builder.axis(call.x, call.node.get("axis", int, 0), added=1)
+    parts = [call.builder.op("Unsqueeze", part, [axis]) for part in call.plain(len(call.inputs))]
+    return call.builder.op("Concat", *parts, axis=axis)
 
 
 def shape_of(call: Call) -> str:
-    sizes = call.b.op("Shape", call.x)
-    return call.b.cast(call.b.op("Gather", sizes, TO_LAST, axis=0) if call.moved else sizes, np.int32)
+    sizes = call.builder.op("Shape", call.x)
+    return call.builder.cast(
+        call.builder.op("Gather", sizes, TO_LAST, axis=0) if call.moved else sizes, np.int32
+    )
 
 
 def pad(call: Call) -> str:
-    amounts = np.reshape(call.b.integers(call.take(2)[1]), (call.b.rank(call.x), 2))
+    amounts = np.reshape(call.builder.integers(call.take(2)[1]), (call.builder.rank(call.x), 2))
     mode = call.node.get("mode", str, "")
     if "SYMMETRIC" in mode and amounts.max() > 1:
         raise Refusal("mirrors its edge by more than one value, which ONNX's Pad cannot")
     mode = "edge" if "SYMMETRIC" in mode else "reflect" if "REFLECT" in mode else "constant"
     amounts = amounts[TO_FIRST] if call.moved else amounts
-    return call.like_x(call.b.op("Pad", call.x, amounts.T.ravel().tolist(), mode=mode))
+    return call.like_x(call.builder.op("Pad", call.x, amounts.T.ravel().tolist(), mode=mode))
 
 
 def strided_slice(call: Call) -> str:
-    b, x = call.b, call.x
+    b, x = call.builder, call.x
     starts, ends, steps = (b.integers(tensor) for tensor in call.take(4)[1:])
     if not len(starts) == len(ends) == len(steps) or not all(steps):
         raise Refusal("has starts, ends and strides that do not match")
@@ -121,25 +125,25 @@ def strided_slice(call: Call) -> str:
 
 
 def slice_(call: Call) -> str:
-    starts, sizes = (call.b.integers(tensor) for tensor in call.take(3)[1:])
+    starts, sizes = (call.builder.integers(tensor) for tensor in call.take(3)[1:])
     ends = [_FAR if size < 0 else start + size for start, size in zip(starts, sizes)]
     axes = [call.axis(axis) for axis in range(len(starts))]
-    return call.like_x(call.b.op("Slice", call.x, starts, ends, axes, [1] * len(axes)))
+    return call.like_x(call.builder.op("Slice", call.x, starts, ends, axes, [1] * len(axes)))
 
 
 def gather(call: Call) -> str:
     x, places = call.plain(2)
-    return call.b.op("Gather", x, places, axis=call.b.axis(x, call.node.get("axis", int, 0)))
+    return call.builder.op("Gather", x, places, axis=call.builder.axis(x, call.node.get("axis", int, 0)))
 
 
 def tile(call: Call) -> str:
     x, times = call.plain(2)
-    return call.b.op("Tile", x, call.b.integers(times))
+    return call.builder.op("Tile", x, call.builder.integers(times))
 
 
 NODES: dict[str, Callable[[Call], str]] = {
     "Concat": concat,
-    "Const": lambda call: call.b.constant(call.node.weights()),
+    "Const": lambda call: call.builder.constant(call.node.weights()),
     "ExpandDims": expand_dims,
     "Flatten": flatten,
     "Gather": gather,

@@ -14,35 +14,30 @@ from trtdebug.model.importers.caffe.weights import read_mean
 def transform_of(layer: Any, prototxt: Path) -> dict[str, Any]:
     """The stated `scale`, `mean_value`, `mean_file` and `crop_size`."""
     found: dict[str, Any] = {}
-    # Old files keep them among the data layer's own settings.
-    for settings in (
-        layer.data_param,
-        layer.image_data_param,
-        layer.window_data_param,
-        layer.transform_param,
-    ):
-        found.update(
-            {n: getattr(settings, n) for n in ("scale", "mean_file", "crop_size") if settings.HasField(n)}
-        )
+    old_places = (layer.data_param, layer.image_data_param, layer.window_data_param)
+    for settings in (*old_places, layer.transform_param):
+        for key in filter(settings.HasField, ("scale", "mean_file", "crop_size")):
+            found[key] = getattr(settings, key)
     if layer.transform_param.mean_value:
         found["mean_value"] = list(layer.transform_param.mean_value)
-    if "mean_file" not in found:
-        return found
-    stated = Path(found["mean_file"].replace("\\", "/"))
-    # The path is one on the training machine, and the file has usually moved along with the prototxt.
-    for place in (prototxt.parent / stated, stated, prototxt.parent / stated.name):
-        if os.path.isfile(place):  # noqa: PTH113  (Path.is_file raises on a name that is too long)
-            return {**found, "mean_file": str(place.absolute())}
+    if "mean_file" in found:
+        found["mean_file"] = _located(found["mean_file"], prototxt.parent)
     return found
+
+
+def _located(mean_file: str, folder: Path) -> str:
+    """The path is one on the training machine, and the file has usually moved along with the prototxt."""
+    stated = Path(mean_file.replace("\\", "/"))
+    for place in (folder / stated, stated, folder / stated.name):
+        if os.path.isfile(place):  # noqa: PTH113  (Path.is_file raises on a name that is too long)
+            return str(place.absolute())
+    return mean_file
 
 
 def fed_shape(layer: Any, transform: dict[str, Any]) -> Shape | None:
     """The shape of one sample, as far as the data layer states it."""
-    memory, image, resize = (
-        layer.memory_data_param,
-        layer.image_data_param,
-        layer.transform_param.resize_param,
-    )
+    memory, image = layer.memory_data_param, layer.image_data_param
+    resize = layer.transform_param.resize_param
     channels, *mean_size = _mean_shape(transform)
     sizes = [
         [transform.get("crop_size")] * 2,
