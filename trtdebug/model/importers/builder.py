@@ -313,6 +313,11 @@ def declared_axes(sizes: Iterable[int], smallest: int) -> Shape:
     return tuple(size if size >= smallest else None if axis else "batch" for axis, size in enumerate(sizes))
 
 
+def picture_shape(channels: int, channels_last: bool) -> Shape:
+    """A batch of pictures of which only the channels are known."""
+    return ("batch", "height", "width", channels) if channels_last else ("batch", channels, "height", "width")
+
+
 def _axes(tensor: onnx.TypeProto.Tensor) -> Shape | None:
     axes = (a.dim_value if a.HasField("dim_value") else a.dim_param or None for a in tensor.shape.dim)
     return tuple(axes) if tensor.HasField("shape") else None

@@ -32,15 +32,17 @@ MESSAGES = messages(
         "Order": "1 key int32, 2 axes Integers",
     }
 )
+_FLOAT32 = 0x20020
 DTYPES: dict[int, np.dtype] = {
-    0x20020: np.dtype("float32"),
+    _FLOAT32: np.dtype("float32"),
     0x20010: np.dtype("float16"),
     0x10008: np.dtype("int8"),
     0x10010: np.dtype("int16"),
     0x10020: np.dtype("int32"),
     0x10040: np.dtype("int64"),
 }
-_REST = 2**31 - 1
+_REST = 2**31 - 1  # in an order, it stands for the further spatial axes
+_MAX_RANK = 8  # TensorRT's limit
 # Where each axis sits in N, C, spatial (or K, C, spatial). `+` stands for the spatial axes.
 ORDERS = {
     "N+C": [0, 2, _REST, 1],
@@ -50,6 +52,7 @@ ORDERS = {
     "NC": [0, 1],
     "CN": [1, 0],
 }
+# Field numbers in MetaGraph, Entry and Data, for stepping over the weights.
 _GRAPHS, _REFERENCED, _KEY, _VALUE, _BLOB = 4, 5, 1, 2, 9
 _REQUIRED: Any = object()
 
@@ -67,9 +70,11 @@ class Node:
         value = self.settings.get(key)
         if value is None and default is not _REQUIRED:
             return default
-        if type(value) is not kind and not (kind in (float, bool) and type(value) is int):
+        if type(value) is int and kind in (float, bool):
+            return kind(value)
+        if type(value) is not kind:
             raise Refusal(f"has no usable {key}")
-        return kind(value) if kind in (float, bool) else value
+        return value
 
     def integers(self, key: str, default: Any = _REQUIRED) -> list[int]:
         values = self.get(key, list, default)
@@ -80,33 +85,30 @@ class Node:
     def order(self, place: int, *allowed: str) -> str:
         """The axis order of one input. The first of `allowed` is the format's default."""
         orders = self.get("inputs_orders", tuple, ())
-        found = [name for name in allowed if ORDERS[name] in orders[place : place + 1]]
-        if len(orders) > place and not found:
-            raise Refusal(f"has the axis order {orders[place]}, which the UFF converter never wrote for it")
-        return (found or allowed)[0]
+        if place >= len(orders):
+            return allowed[0]
+        for name in allowed:
+            if ORDERS[name] == orders[place]:
+                return name
+        raise Refusal(f"has the axis order {orders[place]}, which the UFF converter never wrote for it")
 
     def dtype(self, key: str = "dtype") -> np.dtype:
-        if self.get(key, int, 0x20020) not in DTYPES:
+        code = self.get(key, int, _FLOAT32)
+        if code not in DTYPES:
             raise Refusal("holds strings or another type that TensorRT lacks")
-        return DTYPES[self.get(key, int, 0x20020)]
+        return DTYPES[code]
 
     def weights(self) -> Stored:
         if isinstance(self.settings.get("values"), str):
             raise Refusal("holds a string, and TensorRT has no strings")
         blob, shape = self.get("values", Stored), tuple(self.integers("shape", []))
         if shape == (0,) and self.dtype() == np.int64:
-            raise Refusal(
-                "is empty: the UFF converter loses int64 scalars", "convert the frozen graph instead"
-            )
-        if (
-            len(shape) > 8
-            or min(shape, default=0) < 0
-            or math.prod(shape) * self.dtype().itemsize != blob.nbytes
-        ):
-            raise InputError(
-                f"{blob.path}: is damaged: {self.name} declares {shape_text(shape[:9])} and holds "
-                f"{blob.nbytes} bytes"
-            )
+            problem = "is empty: the UFF converter loses int64 scalars"
+            raise Refusal(problem, "convert the frozen graph instead")
+        plausible = len(shape) <= _MAX_RANK and min(shape, default=0) >= 0
+        if not plausible or math.prod(shape) * self.dtype().itemsize != blob.nbytes:
+            declared = f"{self.name} declares {shape_text(shape[: _MAX_RANK + 1])}"
+            raise InputError(f"{blob.path}: is damaged: {declared} and holds {blob.nbytes} bytes")
         return Stored(blob.path, blob.offset, self.dtype(), shape)
 
 
@@ -136,7 +138,7 @@ def _referenced(path: Path, data: mmap.mmap, entry: Field) -> tuple[str, Any]:
         elif part.number == _VALUE:
             blob = next((f for f in fields(data, part.body, part.end) if f.number == _BLOB), None)
             if blob is None:
-                value = _plain(MESSAGES["Data"].FromString(data[part.body : part.end]))
+                value = _python_value(MESSAGES["Data"].FromString(data[part.body : part.end]))
             else:
                 value = Stored(path, blob.body, np.dtype("uint8"), (blob.end - blob.body,))
     return key, value
@@ -149,15 +151,20 @@ def _node(message: Any, referenced: dict[str, Any]) -> Node:
             raise ValueError(f"node {message.id} refers to {entry.value.ref}, which is not in it")
         # graphsurgeon appends the type to a plugin's setting, as in negSlope_u_float.
         key = entry.key.partition("_u_")[0]
-        settings[key] = referenced[entry.value.ref] if entry.value.HasField("ref") else _plain(entry.value)
+        settings[key] = (
+            referenced[entry.value.ref] if entry.value.HasField("ref") else _python_value(entry.value)
+        )
     return Node(message.id, message.operation, list(message.inputs), settings)
 
 
-def _plain(data: Any) -> Any:
+def _python_value(data: Any) -> Any:
+    """A Data message holds one value. A list of orders becomes a tuple, and any other list a list."""
     for field, value in data.ListFields():
         if field.name == "orders_list":
-            return tuple(
-                [axis for entry in order.entries for axis in entry.axes.values] for order in value.values
-            )
+            return tuple(map(_axes, value.values))
         return list(value.values) if field.name.endswith("_list") else value
     return None
+
+
+def _axes(order: Any) -> list[int]:
+    return [axis for entry in order.entries for axis in entry.axes.values]

@@ -12,6 +12,7 @@ from trtdebug.model.importers.uff.file import Node
 from trtdebug.model.importers.windows import Window, average_pool, max_pool, upsample_nearest
 from trtdebug.text import shape_text
 
+# By the order of a kernel, its permutation to outputs x channels x height x width.
 _TO_KC = {"NC+": [0, 1, 2, 3], "+CK": [3, 2, 0, 1], "+KC": [2, 3, 0, 1]}
 
 
@@ -21,21 +22,31 @@ def channels_last(node: Node) -> bool:
     return node.order(0, "NC+", "N+C") == "N+C"
 
 
-def _pair(call: Call, key: str, default: int) -> list[int]:
-    values = call.node.integers(key, []) or [default] * 2
-    if len(values) != 2 or min(values) < default or max(values) >= 2**31:
+def _pair(call: Call, key: str, least: int) -> list[int]:
+    """A setting for height and width. Its least value is also its default."""
+    values = call.node.integers(key, []) or [least] * 2
+    if len(values) != 2 or min(values) < least or max(values) >= 2**31:
         raise Refusal(f"has {key} {values}")
     return values
 
 
-def _same(call: Call, x: str, extents: list[int], strides: list[int]) -> list[int]:
+def _is_same(node: Node) -> bool:
+    return node.get("implicit_padding", str, "") == "same"
+
+
+def _size_matters(extent: int, stride: int) -> bool:
+    """Whether SAME padding depends on the input's size."""
+    return extent > 1 and stride > 1
+
+
+def _same_padding(call: Call, x: str, extents: list[int], strides: list[int]) -> list[int]:
     """TensorFlow's SAME padding, as top, left, bottom and right. Without it, zeros."""
-    if call.node.get("implicit_padding", str, "") != "same":
+    if not _is_same(call.node):
         return [0] * 4
     totals = []
     for size, extent, stride in zip(call.builder.shape(x)[2:], extents, strides):
-        size = 0 if 1 in (stride, extent) else call.builder.static_sizes([size])[0]
-        totals.append(max(extent - (size % stride or stride), 0))
+        remainder = call.builder.static_sizes([size])[0] % stride if _size_matters(extent, stride) else 0
+        totals.append(max(extent - (remainder or stride), 0))
     return [total // 2 for total in totals] + [total - total // 2 for total in totals]
 
 
@@ -43,17 +54,22 @@ def _pads_at_run_time(call: Call, x: str, extents: list[int], strides: list[int]
     """Whether SAME depends on a dynamic size. Runtimes agree on it unless the kernel is below the stride."""
     axes = list(zip(call.builder.shape(x)[2:], extents, strides))
     return (
-        call.node.get("implicit_padding", str, "") == "same"
-        and any(not isinstance(size, int) and 1 not in (extent, stride) for size, extent, stride in axes)
+        _is_same(call.node)
+        and any(not isinstance(size, int) and _size_matters(extent, stride) for size, extent, stride in axes)
         and all(extent >= stride for _, extent, stride in axes)
-        and _pair(call, "padding", 0) + _pair(call, "dilation", 1) == [0, 0, 1, 1]
+        and _pair(call, "padding", 0) == [0, 0]
+        and _pair(call, "dilation", 1) == [1, 1]
     )
 
 
 def _kernel(call: Call) -> str:
     """The weights as K x C x height x width."""
-    weights = call.layouts.source(call.take(2)[1])
-    return call.builder.transpose(weights, _TO_KC[call.node.order(1, "NC+", "+CK", "+KC")])
+    weights = call.layouts.as_source(call.first_inputs(2)[1])
+    return call.builder.transpose(weights, _to_kc(call.node))
+
+
+def _to_kc(node: Node) -> list[int]:
+    return _TO_KC[node.order(1, *_TO_KC)]
 
 
 def _check_channels(call: Call, x: str, expected: int) -> None:
@@ -63,72 +79,91 @@ def _check_channels(call: Call, x: str, expected: int) -> None:
         raise Refusal(f"has weights for {expected} channels and gets {channels}; the graph is {layout}")
 
 
+def conv_input_channels(node: Node, weights: tuple[int, ...]) -> int:
+    """How many channels a Conv with weights of this shape reads."""
+    channels = weights[_to_kc(node)[1]]
+    return channels if _groups(node) == channels else channels * _groups(node)
+
+
+def _groups(node: Node) -> int:
+    return node.get("number_groups", int, 1) or 1
+
+
 def conv(call: Call) -> str:
-    b, last = call.builder, channels_last(call.node)
-    x, weights, groups = call.picture(last), _kernel(call), call.node.get("number_groups", int, 1) or 1
-    made, taken, *kernel = b.static_sizes(b.shape(weights))
-    if groups == taken > 1 and b.shape(x)[1] != groups * taken:  # depthwise: `made` is the multiplier
-        weights = b.reshape(b.transpose(weights, [1, 0, 2, 3]), [made * taken, 1, *kernel])
-        made, taken = made * taken, 1
-    if not 0 < groups <= made or made % groups:
-        raise Refusal(f"cannot make {made} channels in {groups} groups")
-    _check_channels(call, x, groups * taken)
+    b, nhwc, groups = call.builder, channels_last(call.node), _groups(call.node)
+    x, weights = call.as_nchw(nhwc), _kernel(call)
+    outputs, per_group, *kernel = b.static_sizes(b.shape(weights))
+    if groups == per_group > 1 and b.shape(x)[1] != groups * per_group:
+        # Depthwise weights have the multiplier in place of the outputs, and all the channels.
+        outputs, per_group = outputs * groups, 1
+        weights = b.reshape(b.transpose(weights, [1, 0, 2, 3]), [outputs, 1, *kernel])
+    if not 0 < groups <= outputs or outputs % groups:
+        raise Refusal(f"cannot make {outputs} channels in {groups} groups")
+    _check_channels(call, x, groups * per_group)
     strides, dilations = _pair(call, "strides", 1), _pair(call, "dilation", 1)
     extents = [dilation * (size - 1) + 1 for size, dilation in zip(kernel, dilations)]
-    padding: dict[str, Any] = {"auto_pad": "SAME_UPPER"}
-    if not _pads_at_run_time(call, x, extents, strides):
-        padding = {"pads": np.add(_same(call, x, extents, strides), _pair(call, "padding", 0) * 2).tolist()}
-    attributes = {"kernel_shape": kernel, "strides": strides, "dilations": dilations, **padding}
-    return call.layouts.mark(b.op("Conv", x, weights, group=groups, **attributes), last)
+    attributes: dict[str, Any] = {"kernel_shape": kernel, "strides": strides, "dilations": dilations}
+    if _pads_at_run_time(call, x, extents, strides):
+        attributes["auto_pad"] = "SAME_UPPER"
+    else:
+        same = _same_padding(call, x, extents, strides)
+        attributes["pads"] = np.add(same, _pair(call, "padding", 0) * 2).tolist()
+    return call.layouts.mark(b.op("Conv", x, weights, group=groups, **attributes), nhwc)
 
 
 def conv_transpose(call: Call) -> str:
-    b, last = call.builder, channels_last(call.node)
-    x, weights = call.picture(last), b.transpose(_kernel(call), [1, 0, 2, 3])
-    taken, _, *kernel = b.static_sizes(b.shape(weights))
-    _check_channels(call, x, taken)
-    if call.node.get("number_groups", int, 1) > 1 or _pair(call, "dilation", 1) != [1, 1]:
+    b, nhwc = call.builder, channels_last(call.node)
+    x, weights = call.as_nchw(nhwc), b.transpose(_kernel(call), [1, 0, 2, 3])
+    channels, _, *kernel = b.static_sizes(b.shape(weights))
+    _check_channels(call, x, channels)
+    if _groups(call.node) > 1 or _pair(call, "dilation", 1) != [1, 1]:
         raise Refusal("has groups or dilation, which the UFF converter never wrote for it")
-    stated = b.value(call.take(3)[2])
-    if stated is None or stated.shape != (4,):
-        raise Refusal("takes its output's shape from a tensor that is not four sizes")
-    wanted = b.static_sizes(int(n) if n > 0 else None for n in (stated[1:3] if last else stated[2:]))
-    strides = _pair(call, "strides", 1)
-    spare = (np.array(b.static_sizes(b.shape(x)[2:])) - 1) * strides + kernel - wanted
-    same = call.node.get("implicit_padding", str, "") == "same"
-    before = np.maximum(spare, 0) // 2 if same else np.array(_pair(call, "padding", 0))
-    after = spare - before
+    wanted, strides = _stated_output_size(call, nhwc), _pair(call, "strides", 1)
+    sizes = b.static_sizes(b.shape(x)[2:])
+    excess = (np.array(sizes) - 1) * strides + kernel - wanted
+    before = np.maximum(excess, 0) // 2 if _is_same(call.node) else np.array(_pair(call, "padding", 0))
+    after = excess - before  # where it is negative, the output reaches past the nhwc window
     if any(-after >= strides):
-        raise Refusal(f"cannot make {shape_text(wanted)} from {shape_text(b.shape(x)[2:])}")
-    pads, extra = [*before.tolist(), *np.maximum(after, 0).tolist()], np.maximum(-after, 0).tolist()
-    result = b.op(
-        "ConvTranspose", x, weights, kernel_shape=kernel, strides=strides, pads=pads, output_padding=extra
-    )
-    return call.layouts.mark(result, last)
+        raise Refusal(f"cannot make {shape_text(wanted)} from {shape_text(sizes)}")
+    attributes: dict[str, Any] = {
+        "kernel_shape": kernel,
+        "strides": strides,
+        "pads": [*before.tolist(), *np.maximum(after, 0).tolist()],
+        "output_padding": np.maximum(-after, 0).tolist(),
+    }
+    return call.layouts.mark(b.op("ConvTranspose", x, weights, **attributes), nhwc)
+
+
+def _stated_output_size(call: Call, nhwc: bool) -> list[int]:
+    b, stated = call.builder, call.first_inputs(3)[2]
+    if b.value(stated) is None or b.shape(stated) != (4,):
+        raise Refusal("takes its output's shape from a tensor that is not four sizes")
+    shape = b.stated_shape(stated)
+    return b.static_sizes(shape[1:3] if nhwc else shape[2:])
 
 
 def pool(call: Call) -> str:
-    last, op_type = channels_last(call.node), call.choice({"max": "MaxPool", "avg": "AveragePool"})
-    x, kernel, strides = call.picture(last), _pair(call, "kernel", 1), _pair(call, "strides", 1)
+    nhwc, op_type = channels_last(call.node), call.function({"max": "MaxPool", "avg": "AveragePool"})
+    x, kernel, strides = call.as_nchw(nhwc), _pair(call, "kernel", 1), _pair(call, "strides", 1)
     if _pads_at_run_time(call, x, kernel, strides):
         result = call.builder.op(op_type, x, kernel_shape=kernel, strides=strides, auto_pad="SAME_UPPER")
     else:
         # `padding` was a Pad node in TensorFlow, so its zeros count as values.
-        same = _same(call, x, kernel, strides)
-        windows = [Window(*axis) for axis in zip(kernel, strides, _pair(call, "padding", 0), same, same[2:])]
+        same = _same_padding(call, x, kernel, strides)
+        windows = list(map(Window, kernel, strides, _pair(call, "padding", 0), same[:2], same[2:]))
         result = (max_pool if op_type == "MaxPool" else average_pool)(call.builder, x, windows)
-    return call.layouts.mark(result, last)
+    return call.layouts.mark(result, nhwc)
 
 
 def batch_norm(call: Call) -> str:
-    last = channels_last(call.node)
-    x, statistics = call.picture(last), call.take(5)[1:]
+    nhwc = channels_last(call.node)
+    x, statistics = call.as_nchw(nhwc), call.first_inputs(5)[1:]
     if any(call.builder.shape(tensor) == (0,) for tensor in statistics):
         raise Refusal("has no stored statistics: it was exported in training mode", "export it for inference")
     for tensor in statistics:
         _check_channels(call, x, int(np.prod(call.builder.static_sizes(call.builder.shape(tensor)))))
     epsilon = call.node.get("epsilon", float, 1e-4)
-    return call.layouts.mark(call.builder.op("BatchNormalization", x, *statistics, epsilon=epsilon), last)
+    return call.layouts.mark(call.builder.op("BatchNormalization", x, *statistics, epsilon=epsilon), nhwc)
 
 
 def lrn(call: Call) -> str:
@@ -141,11 +176,11 @@ def lrn(call: Call) -> str:
         "beta": node.get("beta", float),
         "bias": node.get("k", float),
     }
-    return call.layouts.mark(call.builder.op("LRN", call.picture(True), size=size, **settings))
+    return call.layouts.mark(call.builder.op("LRN", call.as_nchw(channels_last=True), size=size, **settings))
 
 
 def resize(call: Call) -> str:
-    b, x, sizes = call.builder, call.picture(True), call.take(2)[1]
+    b, x, sizes = call.builder, call.as_nchw(channels_last=True), call.first_inputs(2)[1]
     target = b.op("Concat", b.slice(b.op("Shape", x), 0, 0, 2), b.cast(sizes, np.int64), axis=0)
     shape = b.shape(x)[:2] + b.stated_shape(target)[2:]
     grid = _sampling_grid(call.node)
@@ -182,16 +217,16 @@ def _gather_nearest(b: Builder, x: str, sizes: list[int], grid: str) -> str:
 
 def resize_plugin(call: Call) -> str:
     """It states no layout. NVIDIA's parser hands it CHW data, whichever layout the graph has."""
-    enlarged = upsample_nearest(call.builder, call.picture(call.nhwc_graph), call.node.get("scale", float))
+    enlarged = upsample_nearest(call.builder, call.as_nchw(call.nhwc_graph), call.node.get("scale", float))
     return call.layouts.mark(enlarged, call.nhwc_graph)
 
 
-def blocks(call: Call) -> str:
-    last, size = channels_last(call.node), call.node.get("block_size", int)
+def rearrange_blocks(call: Call) -> str:
+    nhwc, size = channels_last(call.node), call.node.get("block_size", int)
     if not 0 < size < 2**15:
         raise Refusal("has no usable block_size")
     return call.layouts.mark(
-        call.builder.op(call.node.operation[1:], call.picture(last), blocksize=size), last
+        call.builder.op(call.node.operation[1:], call.as_nchw(nhwc), blocksize=size), last
     )
 
 
@@ -201,11 +236,11 @@ NODES: dict[str, Callable[[Call], str]] = {
     "ConvTranspose": conv_transpose,
     "LRN": lrn,
     "Pool": pool,
-    "_DepthToSpace": blocks,
+    "_DepthToSpace": rearrange_blocks,
     "_FusedBatchNormV2": batch_norm,
     "_FusedBatchNormV3": batch_norm,
     "_ResizeBilinear": resize,
     "_ResizeNearestNeighbor": resize,
     "_ResizeNearest_TRT": resize_plugin,
-    "_SpaceToDepth": blocks,
+    "_SpaceToDepth": rearrange_blocks,
 }

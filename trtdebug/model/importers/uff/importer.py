@@ -1,4 +1,4 @@
-"""A UFF file as a source for translation."""
+"""A UFF graph, ready to be converted node by node."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from onnx import NodeProto
 
 from trtdebug.errors import InputError
 from trtdebug.model.graph import consumers
-from trtdebug.model.importers.builder import Builder, Refusal, Shape
+from trtdebug.model.importers.builder import Builder, Refusal, Shape, declared_axes, picture_shape
 from trtdebug.model.importers.source import Source, outline_of
 from trtdebug.model.importers.uff import arithmetic, filters, shapes
-from trtdebug.model.importers.uff.context import TO_FIRST, TO_LAST, Call, Layouts
+from trtdebug.model.importers.uff.context import TO_NCHW, TO_NHWC, Call, Layouts
 from trtdebug.model.importers.uff.file import ORDERS, Node, read_uff
 from trtdebug.model.model import Model
 from trtdebug.model.spec import TensorSpec
@@ -22,42 +22,17 @@ from trtdebug.report import Finding
 from trtdebug.text import shape_text
 
 _NODES = {**filters.NODES, **arithmetic.NODES, **shapes.NODES}
-_KEEP_AXES = (
-    "Activation",
-    "BatchNorm",
-    "Binary",
-    "Identity",
-    "LeakyRelu",
-    "Pad",
-    "Pool",
-    "Unary",
-    "_AddV2",
-    "_Cast",
-)
+_KEEP_AXES = "Activation BatchNorm Binary Identity LeakyRelu Pad Pool Unary _AddV2 _Cast".split()
 
 
 class UffSource(Source):
     def __init__(self, path: Path) -> None:
         self.nodes = read_uff(path)
-        self.declared = {
-            n: _declared(path, node) for n, node in self.nodes.items() if node.operation == "Input"
-        }
+        inputs = [node for node in self.nodes.values() if node.operation == "Input"]
         inner = [node for node in self.nodes.values() if node.operation not in ("Input", "MarkOutput")]
-        read = {name for node in inner for name in node.inputs}
-        marked = [
-            name for node in self.nodes.values() if node.operation == "MarkOutput" for name in node.inputs
-        ]
-        loose = [node.name for node in inner if node.name not in read and node.operation != "Const"]
-        outline = [
-            NodeProto(
-                name=n.name,
-                op_type=n.operation,
-                input=[] if n.operation == "Const" else n.inputs,
-                output=[n.name],
-            )
-            for n in inner
-        ]
-        self.outline = outline_of(path, "uff", outline, self.declared, marked or loose)
+        self.declared = {node.name: _declared(path, node) for node in inputs}
+        outputs = self._marked_outputs() or _unread(inner)
+        self.outline = outline_of(path, "uff", map(_outline_node, inner), self.declared, outputs)
         self.readers = consumers(self.outline.graph)
         self.nhwc_graph = any(map(_reads_nhwc, self.nodes.values()))
         self._layouts: dict[Builder, Layouts] = {}
@@ -68,10 +43,10 @@ class UffSource(Source):
     def convert(self, builder: Builder, node: NodeProto, inputs: list[str]) -> list[str]:
         layouts = self._layouts.setdefault(builder, Layouts(builder))
         made = _NODES[node.op_type](Call(builder, layouts, self.nodes[node.name], inputs, self.nhwc_graph))
-        return [layouts.mark(builder.copy_if_named(made), made in layouts.moved)]
+        return [layouts.mark(builder.copy_if_named(made), made in layouts.transposed)]
 
     def output(self, builder: Builder, tensor: str) -> str:
-        return self._layouts.setdefault(builder, Layouts(builder)).source(tensor)
+        return self._layouts.setdefault(builder, Layouts(builder)).as_source(tensor)
 
     def parameters(self, node: NodeProto) -> int:
         with suppress(Refusal):
@@ -95,24 +70,24 @@ class UffSource(Source):
         return [Finding("training-mode", "confirmed", node.name, evidence, "export the graph for inference")]
 
     def input_shape(self, builder: Builder, name: str, stated: Shape | None) -> Shape | None:
-        expected = self._expected(name)
+        expected = self._implied_shape(name)
         if stated is None or expected is None:
             return stated or expected
         shape = (1, *stated) if len(stated) == len(expected) - 1 else stated
-        # NVIDIA's parser took CHW sizes for an NHWC graph, so files and habits often state those.
-        if (
-            len(shape) == len(expected) == 4
-            and shape[1] == expected[3] != shape[3]
-            and isinstance(shape[3], int)
-        ):
-            shape = tuple(shape[axis] for axis in TO_LAST)
+        if _is_nchw_for_nhwc(shape, expected):
+            shape = tuple(shape[axis] for axis in TO_NHWC)
         if shape != stated:
             builder.model.notes.append(
                 f"input {name} is stated as {shape_text(stated)}; the graph itself takes {shape_text(shape)}"
             )
         return shape
 
-    def _expected(self, name: str) -> Shape | None:
+    def _marked_outputs(self) -> list[str]:
+        return [
+            name for node in self.nodes.values() if node.operation == "MarkOutput" for name in node.inputs
+        ]
+
+    def _implied_shape(self, name: str) -> Shape | None:
         """The shape that the first convolution or dense layer after a tensor implies."""
         reached, seen = [name], {name}
         for tensor in reached:
@@ -123,12 +98,22 @@ class UffSource(Source):
                     reached.append(node.name)
                 elif node.operation in ("Conv", "FullyConnected") and node.inputs[0] == tensor:
                     with suppress(Refusal, LookupError):
-                        return _read_by(node, self._behind_identities(node.inputs[1]).weights().shape)
+                        return _read_by(node, self._behind_identity(node.inputs[1]).weights().shape)
         return None
 
-    def _behind_identities(self, name: str) -> Node:
+    def _behind_identity(self, name: str) -> Node:
         node = self.nodes[name]
         return self.nodes[node.inputs[0]] if node.operation == "Identity" else node
+
+
+def _unread(nodes: list[Node]) -> list[str]:
+    read = {name for node in nodes for name in node.inputs}
+    return [node.name for node in nodes if node.name not in read and node.operation != "Const"]
+
+
+def _outline_node(node: Node) -> NodeProto:
+    inputs = [] if node.operation == "Const" else node.inputs  # a constant's are control dependencies
+    return NodeProto(name=node.name, op_type=node.operation, input=inputs, output=[node.name])
 
 
 def _reads_nhwc(node: Node) -> bool:
@@ -140,24 +125,27 @@ def _transposed_by_graph(nodes: Iterable[Node]) -> set[str]:
     """The tensors that an NHWC graph itself transposes to or from NCHW."""
     nchw = set()
     for node in nodes:
-        if node.settings.get("permutation") == TO_FIRST:
+        if node.settings.get("permutation") == TO_NCHW:
             nchw.add(node.name)
-        elif node.settings.get("permutation") == TO_LAST:
+        elif node.settings.get("permutation") == TO_NHWC:
             nchw.update(node.inputs)
     return nchw
 
 
+def _is_nchw_for_nhwc(stated: Shape, expected: Shape) -> bool:
+    """NVIDIA's parser took CHW sizes for an NHWC graph, so files and users often state those."""
+    return (
+        len(stated) == len(expected) == 4
+        and isinstance(stated[3], int)
+        and stated[1] == expected[3] != stated[3]
+    )
+
+
 def _read_by(node: Node, weights: tuple[int, ...]) -> Shape:
     if node.operation == "FullyConnected":
-        return ("batch", weights[node.order(1, "NC", "CN") == "NC"])
-    channels = weights[{"NC+": 1, "+CK": 2, "+KC": 3}[node.order(1, "NC+", "+CK", "+KC")]]
-    groups = node.get("number_groups", int, 1) or 1
-    channels *= 1 if groups == channels else groups
-    return (
-        ("batch", "height", "width", channels)
-        if filters.channels_last(node)
-        else ("batch", channels, "height", "width")
-    )
+        return ("batch", weights[1 if arithmetic.rows_are_outputs(node) else 0])
+    channels = filters.conv_input_channels(node, weights)
+    return picture_shape(channels, channels_last=filters.channels_last(node))
 
 
 def _declared(path: Path, node: Node) -> TensorSpec:
@@ -165,5 +153,4 @@ def _declared(path: Path, node: Node) -> TensorSpec:
         sizes, dtype = node.integers("shape", []), node.dtype()
     except Refusal as refusal:
         raise InputError(f"{path}: input {node.name} {refusal}") from refusal
-    shape = tuple(size if size > 0 else None if axis else "batch" for axis, size in enumerate(sizes))
-    return TensorSpec(node.name, dtype, shape or None)
+    return TensorSpec(node.name, dtype, declared_axes(sizes, smallest=1) or None)

@@ -7,23 +7,23 @@ from typing import Callable
 import numpy as np
 
 from trtdebug.model.importers.builder import Refusal
-from trtdebug.model.importers.uff.context import TO_FIRST, TO_LAST, Call
+from trtdebug.model.importers.uff.context import TO_NCHW, TO_NHWC, Call
 
-_FAR = 2**31 - 1  # the most that TensorRT 8 keeps of a 64-bit index
+_LAST_INDEX = 2**31 - 1  # the most that TensorRT 8 keeps of a 64-bit index
 
 
-def _in_order(call: Call) -> str:
-    """The first input with its values in the source's order, which one pixel or one channel already are."""
+def _in_source_order(call: Call) -> str:
+    """The first input, for a reshape. With one pixel or one channel, both layouts order the values alike."""
     shape = call.builder.shape(call.x)
-    return call.x if shape[2:] == (1, 1) or shape[1:2] == (1,) else call.plain(1)[0]
+    return call.x if shape[2:] == (1, 1) or shape[1:2] == (1,) else call.source_inputs(1)[0]
 
 
 def flatten(call: Call) -> str:
-    return call.builder.op("Flatten", _in_order(call), axis=1)
+    return call.builder.op("Flatten", _in_source_order(call), axis=1)
 
 
 def reshape(call: Call) -> str:
-    b, x, target = call.builder, _in_order(call), call.builder.cast(call.take(2)[1], np.int64)
+    b, x, target = call.builder, _in_source_order(call), call.builder.cast(call.first_inputs(2)[1], np.int64)
     shape, known = b.stated_shape(target), b.value(target)
     if known is not None and 0 in known:
         raise Refusal("reshapes to an empty tensor")
@@ -33,21 +33,19 @@ def reshape(call: Call) -> str:
 
 
 def transpose(call: Call) -> str:
-    order = [call.axis(axis) for axis in call.node.integers("permutation")]
-    if order == TO_LAST:  # a convolution usually follows, and would turn it back
-        return call.layouts.mark(call.builder.op("Identity", call.x))
-    return (
-        call.builder.op("Identity", call.x)
-        if order == list(range(call.builder.rank(call.x)))
-        else call.builder.transpose(call.x, order)
-    )
+    b, order = call.builder, [call.axis(axis) for axis in call.node.integers("permutation")]
+    if order == TO_NHWC:  # a convolution usually follows, and would transpose it back
+        return call.layouts.mark(b.op("Identity", call.x))
+    if order == list(range(b.rank(call.x))):  # a copy, as this one is not marked as transposed
+        return b.op("Identity", call.x)
+    return b.transpose(call.x, order)
 
 
 def squeeze(call: Call) -> str:
     b, stated = call.builder, call.node.integers("axes", [])
-    if call.moved and set(stated) == {1, 2}:
+    if call.transposed and set(stated) == {1, 2}:
         return b.op("Squeeze", call.x, [2, 3])
-    (x,) = call.plain(1)
+    (x,) = call.source_inputs(1)
     if not stated:
         b.static_sizes(b.shape(x)[1:])  # a dynamic size might be 1; only the batch is known to stay
     ones = [axis for axis, size in enumerate(b.shape(x)) if size == 1]
@@ -56,88 +54,90 @@ def squeeze(call: Call) -> str:
 
 
 def expand_dims(call: Call) -> str:
-    (x,) = call.plain(1)
+    (x,) = call.source_inputs(1)
     return call.builder.op("Unsqueeze", x, [call.builder.axis(x, call.node.get("axis", int), added=1)])
 
 
 def concat(call: Call) -> str:
-    axis = call.builder.axis(call.x, call.node.get("axis", int))
-    parts, moved = call.alike(call.inputs)
-    if moved and any(call.builder.rank(part) != 4 for part in call.inputs):
+    b = call.builder
+    axis = b.axis(call.x, call.node.get("axis", int))
+    parts, transposed = call.in_one_layout(call.inputs)
+    if transposed and any(b.rank(part) != 4 for part in call.inputs):
         raise Refusal("joins tensors of different ranks")
-    return call.layouts.mark(
-        call.builder.op("Concat", *parts, axis=TO_FIRST.index(axis) if moved else axis), moved
-    )
+    joined = b.op("Concat", *parts, axis=TO_NCHW.index(axis) if transposed else axis)
+    return call.layouts.mark(joined, transposed)
 
 
 def flatten_concat(call: Call) -> str:
-    if (
-        call.node.get("ignoreBatch", int, 0)
-        or call.node.get("axis", int, 1) != 1
-        or call.alike(call.inputs)[1]
-    ):
+    b = call.builder
+    _, transposed = call.in_one_layout(call.inputs)
+    if transposed or call.node.get("ignoreBatch", int, 0) or call.node.get("axis", int, 1) != 1:
         raise Refusal("depends on how NVIDIA's parser lays its inputs out")
-    rows = call.builder.op(
-        "Concat", *(call.builder.op("Flatten", part) for part in call.plain(len(call.inputs) or 1)), axis=1
-    )
-    return call.builder.op("Unsqueeze", rows, [2, 3])
+    rows = [b.op("Flatten", part) for part in call.source_inputs(len(call.inputs) or 1)]
+    return b.op("Unsqueeze", b.op("Concat", *rows, axis=1), [2, 3])
 
 
 def stack(call: Call) -> str:
     axis = call.builder.axis(call.x, call.node.get("axis", int, 0), added=1)
-    parts = [call.builder.op("Unsqueeze", part, [axis]) for part in call.plain(len(call.inputs))]
+    parts = [call.builder.op("Unsqueeze", part, [axis]) for part in call.source_inputs(len(call.inputs))]
     return call.builder.op("Concat", *parts, axis=axis)
 
 
 def shape_of(call: Call) -> str:
-    sizes = call.builder.op("Shape", call.x)
-    return call.builder.cast(
-        call.builder.op("Gather", sizes, TO_LAST, axis=0) if call.moved else sizes, np.int32
-    )
+    b = call.builder
+    sizes = b.op("Shape", call.x)
+    return b.cast(b.op("Gather", sizes, TO_NHWC, axis=0) if call.transposed else sizes, np.int32)
 
 
 def pad(call: Call) -> str:
-    amounts = np.reshape(call.builder.integers(call.take(2)[1]), (call.builder.rank(call.x), 2))
-    mode = call.node.get("mode", str, "")
-    if "SYMMETRIC" in mode and amounts.max() > 1:
-        raise Refusal("mirrors its edge by more than one value, which ONNX's Pad cannot")
-    mode = "edge" if "SYMMETRIC" in mode else "reflect" if "REFLECT" in mode else "constant"
-    amounts = amounts[TO_FIRST] if call.moved else amounts
-    return call.like_x(call.builder.op("Pad", call.x, amounts.T.ravel().tolist(), mode=mode))
+    b = call.builder
+    amounts = np.reshape(b.integers(call.first_inputs(2)[1]), (b.rank(call.x), 2))
+    stated = call.node.get("mode", str, "")  # the repr of TensorFlow's bytes
+    mode = "reflect" if "REFLECT" in stated else "constant"
+    if "SYMMETRIC" in stated:
+        if amounts.max() > 1:
+            raise Refusal("mirrors its edge by more than one value, which ONNX's Pad cannot")
+        mode = "edge"
+    amounts = amounts[TO_NCHW] if call.transposed else amounts
+    return call.laid_out_as_x(b.op("Pad", call.x, amounts.T.ravel().tolist(), mode=mode))
 
 
 def strided_slice(call: Call) -> str:
-    b, x = call.builder, call.x
-    starts, ends, steps = (b.integers(tensor) for tensor in call.take(4)[1:])
+    b = call.builder
+    starts, ends, steps = (b.integers(tensor) for tensor in call.first_inputs(4)[1:])
     if not len(starts) == len(ends) == len(steps) or not all(steps):
         raise Refusal("has starts, ends and strides that do not match")
-    masks = [call.node.get(f"{name}_mask", int, 0) for name in ("begin", "end", "shrink_axis")]
-    open_start, open_end, dropped = ([a for a in range(len(steps)) if mask >> a & 1] for mask in masks)
-    for axis in open_start:
-        starts[axis] = starts[axis] if axis in dropped else 0 if steps[axis] > 0 else -1
-    for axis in open_end:
-        ends[axis] = _FAR if steps[axis] > 0 else -_FAR
+
+    def masked(mask: str) -> list[int]:
+        return [axis for axis in range(len(steps)) if call.node.get(mask, int, 0) >> axis & 1]
+
+    dropped = masked("shrink_axis_mask")
+    for axis in set(masked("begin_mask")) - set(dropped):
+        starts[axis] = 0 if steps[axis] > 0 else -1
+    for axis in masked("end_mask"):
+        ends[axis] = _LAST_INDEX if steps[axis] > 0 else -_LAST_INDEX
     for axis in dropped:
-        ends[axis], steps[axis] = starts[axis] + 1 or _FAR, 1
+        ends[axis] = _LAST_INDEX if starts[axis] == -1 else starts[axis] + 1
+        steps[axis] = 1
     axes = [call.axis(axis) for axis in range(len(steps))]
-    part = call.like_x(b.op("Slice", x, starts, ends, axes, steps))
-    return b.op("Squeeze", call.layouts.source(part), dropped) if dropped else part
+    part = call.laid_out_as_x(b.op("Slice", call.x, starts, ends, axes, steps))
+    return b.op("Squeeze", call.layouts.as_source(part), dropped) if dropped else part
 
 
 def slice_(call: Call) -> str:
-    starts, sizes = (call.builder.integers(tensor) for tensor in call.take(3)[1:])
-    ends = [_FAR if size < 0 else start + size for start, size in zip(starts, sizes)]
+    starts, sizes = (call.builder.integers(tensor) for tensor in call.first_inputs(3)[1:])
+    ends = [_LAST_INDEX if size < 0 else start + size for start, size in zip(starts, sizes)]
     axes = [call.axis(axis) for axis in range(len(starts))]
-    return call.like_x(call.builder.op("Slice", call.x, starts, ends, axes, [1] * len(axes)))
+    return call.laid_out_as_x(call.builder.op("Slice", call.x, starts, ends, axes, [1] * len(axes)))
 
 
 def gather(call: Call) -> str:
-    x, places = call.plain(2)
+    x, places = call.source_inputs(2)
     return call.builder.op("Gather", x, places, axis=call.builder.axis(x, call.node.get("axis", int, 0)))
 
 
 def tile(call: Call) -> str:
-    x, times = call.plain(2)
+    x, times = call.source_inputs(2)
     return call.builder.op("Tile", x, call.builder.integers(times))
 
 
