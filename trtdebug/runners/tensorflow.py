@@ -1,4 +1,4 @@
-"""TensorFlow on the CPU, running a frozen graph: the reference that owes nothing to tf2onnx."""
+"""Runs a frozen graph in TensorFlow on the CPU, as a reference that does not depend on tf2onnx."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ import numpy as np
 from trtdebug.errors import InputError
 from trtdebug.files import PathLike, existing_file
 from trtdebug.model.importers.tensorflow import library
-from trtdebug.model.importers.tensorflow.graph import canonical
-from trtdebug.model.importers.tensorflow.importer import settled_inputs
+from trtdebug.model.importers.tensorflow.graph import canonical, with_port
+from trtdebug.model.importers.tensorflow.importer import resolved_inputs
 from trtdebug.model.importers.tensorflow.plan import Plan, fed_name
 from trtdebug.model.spec import Tensors, TensorSpec
 from trtdebug.text import listing
@@ -28,22 +28,22 @@ class TensorFlowGraph:
     def __init__(self, path: PathLike, inputs: Sequence[str], outputs: Sequence[str]) -> None:
         self._path = existing_file(path)
         plan = Plan(self._path, dict.fromkeys(inputs), outputs)
-        unfed = [spec.name for spec in plan.inputs if spec.name not in plan.given]
+        unfed = [spec.name for spec in plan.inputs if spec.name not in plan.chosen_inputs]
         if unfed:
-            raise InputError(
-                f"{path}: also needs a value for {listing(unfed)}, which the model does not take"
-            )
+            problem = f"also needs a value for {listing(unfed)}, which the model does not take"
+            raise InputError(f"{path}: {problem}")
         self.title = f"TensorFlow {library.load('tensorflow').__version__}"
         # Any shape goes, as the model may have been given another than the file's.
-        specs = [TensorSpec(spec.name, spec.dtype, None) for spec in settled_inputs(plan)]
-        self._feeds = {name: library.port(fed_name(canonical(name))) for name in inputs if "=" not in name}
-        self._fetches = {name: self._feeds.get(name, library.port(name)) for name in outputs or plan.outputs}
-        with library.blaming(self._path, "TensorFlow cannot load it", "trtdebug inspect lists its obstacles"):
+        specs = [TensorSpec(spec.name, spec.dtype, None) for spec in resolved_inputs(plan)]
+        self._feeds = {name: with_port(fed_name(canonical(name))) for name in inputs if "=" not in name}
+        self._fetches = {name: self._feeds.get(name, with_port(name)) for name in outputs or plan.outputs}
+        fix = "trtdebug inspect lists its obstacles"
+        with library.as_input_error(self._path, "TensorFlow cannot load it", fix):
             self._session = library.session_for(plan.graph(specs, folded=False))
 
     def run(self, feeds: Tensors) -> Tensors:
         given = {tensor: feeds[name] for name, tensor in self._feeds.items()}
-        with library.blaming(self._path, "TensorFlow cannot run it", "check the input's shape and values"):
-            return {
-                name: np.array(values) for name, values in self._session.run(self._fetches, given).items()
-            }
+        fix = "check the input's shape and values"
+        with library.as_input_error(self._path, "TensorFlow cannot run it", fix):
+            results = self._session.run(self._fetches, given)
+        return {name: np.array(values) for name, values in results.items()}

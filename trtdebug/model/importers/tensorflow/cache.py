@@ -13,7 +13,7 @@ from trtdebug.files import cache_folder
 from trtdebug.model.model import Model
 from trtdebug.model.onnx_file import read_onnx, write_onnx
 
-_MOST_ENTRIES = 8
+_MAX_ENTRIES = 8
 
 
 def cache_key(path: Path, *settings: object) -> str:
@@ -28,7 +28,8 @@ def cache_key(path: Path, *settings: object) -> str:
 def fetch(key: str) -> Model | None:
     with suppress(OSError, TrtdebugError):
         for file in _folder().glob(f"{key}-*.onnx"):
-            if _entry(key, model := read_onnx(file)) == file:  # the name holds a checksum
+            model = read_onnx(file)
+            if _entry(key, model) == file:  # the name holds a checksum
                 with suppress(OSError):
                     file.touch()
                 return model
@@ -39,9 +40,8 @@ def keep(key: str, model: Model) -> None:
     """A cache that cannot be written only costs time."""
     with suppress(OSError, TrtdebugError):
         write_onnx(model, _entry(key, model))
-        for old in sorted(_folder().glob("*-*.onnx*"), key=lambda file: -file.stat().st_mtime)[
-            _MOST_ENTRIES:
-        ]:
+        newest_first = sorted(_folder().glob("*-*.onnx*"), key=lambda file: -file.stat().st_mtime)
+        for old in newest_first[_MAX_ENTRIES:]:
             old.unlink()
 
 

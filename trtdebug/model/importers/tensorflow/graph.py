@@ -8,7 +8,7 @@ from typing import Any, Callable, Dict, Iterable
 
 import numpy as np
 
-from trtdebug.model.importers.builder import Shape
+from trtdebug.model.importers.builder import Shape, declared_axes
 from trtdebug.model.importers.schema import mapped, messages
 
 MESSAGES = messages(
@@ -43,13 +43,15 @@ DTYPES: dict[int, np.dtype] = {
 VALUE_LISTS = {FLOAT: "floats", DOUBLE: "doubles", INT32: "ints", INT64: "longs", BOOL: "bools"}
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
 
-PICTURES = ("DecodeJpeg", "DecodeAndCropJpeg", "DecodePng", "DecodeGif", "DecodeBmp", "DecodeImage")
+IMAGE_DECODERS = ("DecodeJpeg", "DecodeAndCropJpeg", "DecodePng", "DecodeGif", "DecodeBmp", "DecodeImage")
+_TYPE_ATTRIBUTES = ("dtype", "DstT", "out_type", "output_type", "Tout", "Tparams", "T")
+_MAX_IDENTITIES = 8  # in a damaged file they may form a circle
 
 Nodes = Dict[str, Any]
 
 
 def read_graph(path: Path) -> tuple[Any, Nodes]:
-    """The GraphDef, and its nodes by name, each after those that it reads (but for loops)."""
+    """The GraphDef, and its nodes by name, each after those that it reads (except in loops)."""
     with mapped(path, "a TensorFlow frozen graph") as data:
         graph = MESSAGES["Graph"].FromString(data[:])
         nodes = {node.name: node for node in graph.node}
@@ -57,9 +59,14 @@ def read_graph(path: Path) -> tuple[Any, Nodes]:
             raise ValueError("its nodes do not each have an operation and a name of their own")
         for node in graph.node:
             node.input[:] = map(canonical, node.input)
-            for name in {node_of(tensor) for tensor in node.input} - nodes.keys():
-                raise ValueError(f"node {node.name} reads {name}, which is not in it")
+            missing = set(map(node_of, node.input)) - nodes.keys()
+            if missing:
+                raise ValueError(f"node {node.name} reads {min(missing)}, which is not in it")
     return graph, upstream(nodes, nodes)
+
+
+def with_port(tensor: str) -> str:
+    return tensor if ":" in tensor else f"{tensor}:0"
 
 
 def canonical(tensor: str) -> str:
@@ -101,32 +108,34 @@ def new_node(name: str, op: str, inputs: Iterable[str] = (), **attributes: dict[
     return MESSAGES["Node"](name=name, op=op, input=inputs, attr=entries)
 
 
+def with_inputs(node: Any, inputs: list[str]) -> Any:
+    if inputs == list(node.input):
+        return node
+    changed = MESSAGES["Node"]()
+    changed.CopyFrom(node)
+    changed.input[:] = inputs
+    return changed
+
+
 def type_of(nodes: Nodes, tensor: str) -> int:
     """The type of a tensor, as far as its node's attributes tell."""
     node, port = nodes[node_of(tensor)], tensor.partition(":")[2]
     listed = attr(node, "output_types").list.type or attr(node, "component_types").list.type
     if listed:
         return listed[min(int(port) if port.isdecimal() else 0, len(listed) - 1)]
-    stated = (
-        attr(node, key).type for key in ("dtype", "DstT", "out_type", "output_type", "Tout", "Tparams", "T")
-    )
-    return (
-        STRING if node.op == "AsString" else next(filter(None, stated), 4 if node.op in PICTURES else FLOAT)
-    )
+    if node.op == "AsString":
+        return STRING
+    stated = (attr(node, key).type for key in _TYPE_ATTRIBUTES)
+    return next(filter(None, stated), UINT8 if node.op in IMAGE_DECODERS else FLOAT)
 
 
 def shape_of(shape: Any) -> Shape | None:
-    sizes = (axis.size for axis in shape.dim)
-    return (
-        None
-        if shape.unknown_rank
-        else tuple(n if n >= 0 else None if a else "batch" for a, n in enumerate(sizes))
-    )
+    return None if shape.unknown_rank else declared_axes((axis.size for axis in shape.dim), smallest=0)
 
 
 def constant_behind(nodes: Nodes, tensor: str) -> Any:
     """The TensorProto that `tensor` merely passes on, or None."""
-    for _ in range(8):
+    for _ in range(_MAX_IDENTITIES):
         node = nodes[node_of(tensor)]
         if node.op != "Identity" or not node.input:
             return attr(node, "value").tensor if node.op == "Const" else None

@@ -1,11 +1,11 @@
-"""A frozen graph to ONNX: our remedies first, then tf2onnx."""
+"""Converts a frozen graph to ONNX: cuts the network out of it, runs tf2onnx, and restores the names."""
 
 from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Any, Iterable, Sequence
 
 import onnx
 
@@ -15,13 +15,17 @@ from trtdebug.model.graph import all_graphs, all_nodes, refill
 from trtdebug.model.importers.source import Imported, Starts, refuse
 from trtdebug.model.importers.tensorflow import cache, library, obstacles, ports
 from trtdebug.model.importers.tensorflow.graph import (
+    DOUBLE,
     DTYPES,
+    FLOAT,
+    HALF,
     PLACEHOLDERS,
     attr,
     canonical,
     node_of,
     size_of,
     upstream,
+    with_port,
 )
 from trtdebug.model.importers.tensorflow.plan import Plan, fed_name
 from trtdebug.model.model import Model, empty_model
@@ -37,11 +41,18 @@ _CUT = "trtdebug inspect lists the obstacles; cut them off with --input and --ou
 def describe(plan: Plan) -> Imported:
     """What can be told without TensorFlow."""
     constants = [attr(node, "value").tensor for node in plan.kept.values() if node.op == "Const"]
-    learnt = sum(size_of(tensor) for tensor in constants if tensor.dtype in (1, 2, 19))
+    learnt = sum(size_of(tensor) for tensor in constants if tensor.dtype in (FLOAT, DOUBLE, HALF))
     operators = [plan.nodes[name].op for name in plan.kept]
     random = [name for name, node in plan.kept.items() if node.op.startswith("Random")]
     notes = [f"{listing(random)} draws random numbers, so runs may differ"] if random else []
-    return Imported(None, [], list(plan.inputs), plan.outputs, operators, learnt, notes)
+    return Imported(
+        None,
+        inputs=list(plan.inputs),
+        outputs=plan.outputs,
+        operators=operators,
+        parameters=learnt,
+        notes=notes,
+    )
 
 
 def import_tensorflow(path: Path, inputs: Starts, outputs: Sequence[str]) -> Imported:
@@ -55,46 +66,49 @@ def import_tensorflow(path: Path, inputs: Starts, outputs: Sequence[str]) -> Imp
             with task(f"converting {path.name} with tf2onnx"):
                 model = _convert(plan)
             cache.keep(key, model)
-        imported.notes += _remedies(plan)
+        imported.notes += _remedy_notes(plan)
         imported.model = replace(model, path=path, format="tensorflow", files=[path], notes=imported.notes)
         imported.inputs = model.inputs
     imported.obstacles += obstacles.remaining(plan, "batch norm")
     return imported
 
 
-def settled_inputs(plan: Plan) -> list[TensorSpec]:
+def resolved_inputs(plan: Plan) -> list[TensorSpec]:
     """The inputs, with the types and shapes that TensorFlow or the following layers give for them."""
     library.load("tensorflow")
-    settled = []
+    resolved = []
     for spec in plan.inputs:
-        node = plan.nodes[node_of(spec.name)]
-        if node.op not in PLACEHOLDERS:
-            with suppress(InputError), library.blaming(plan.path, "", ""):  # the part before may be foreign
-                before = plan.serialised(list(upstream(plan.nodes, [spec.name]).values()))
-                tensor = library.graph_from(before).get_tensor_by_name(library.port(spec.name))
-                shape = None if tensor.shape.rank is None else tuple(tensor.shape.as_list())
-                spec = TensorSpec(
-                    spec.name, DTYPES[tensor.dtype.as_datatype_enum], plan.given.get(spec.name) or shape
-                )
+        if plan.nodes[node_of(spec.name)].op not in PLACEHOLDERS:
+            with suppress(InputError):  # TensorFlow may not know an operation before the cut
+                spec = _inferred_spec(plan, spec.name)
         if spec.shape is None:
             spec = replace(spec, shape=ports.implied_shape(plan.nodes, spec.name))
-        settled.append(spec)
-    return settled
+        resolved.append(spec)
+    return resolved
+
+
+def _inferred_spec(plan: Plan, name: str) -> TensorSpec:
+    """What TensorFlow works out for an inner tensor. A shape given with `--input` comes first."""
+    with library.as_input_error(plan.path, f"TensorFlow cannot load the part before {name}", _CUT):
+        before = plan.serialised(list(upstream(plan.nodes, [name]).values()))
+        tensor = library.graph_from(before).get_tensor_by_name(with_port(name))
+        shape = None if tensor.shape.rank is None else tuple(tensor.shape.as_list())
+        return TensorSpec(name, DTYPES[tensor.dtype.as_datatype_enum], plan.chosen_inputs.get(name) or shape)
 
 
 def _convert(plan: Plan) -> Model:
     library.load("tf2onnx")
-    inputs = settled_inputs(plan)
+    inputs = resolved_inputs(plan)
     refuse(plan.path, [obstacles.shapeless(plan, spec) for spec in inputs if spec.shape is None])
     fed = {fed_name(spec.name): spec for spec in inputs}
     try:
-        with library.blaming(plan.path, "TensorFlow and tf2onnx cannot convert it", _CUT):
+        with library.as_input_error(plan.path, "TensorFlow and tf2onnx cannot convert it", _CUT):
             proto = library.to_onnx(plan.graph(inputs), list(fed), plan.outputs)
             _refuse_unconverted(proto)
     except InputError:
         refuse(plan.path, obstacles.remaining(plan, "operation"))
         raise
-    return _adopted(plan, proto, fed)
+    return _as_model(plan, proto, fed)
 
 
 def _refuse_unconverted(proto: onnx.ModelProto) -> None:
@@ -104,7 +118,7 @@ def _refuse_unconverted(proto: onnx.ModelProto) -> None:
         raise ValueError(f"{listing([f'{node.op_type} {node.name}' for node in left])} has no ONNX form")
 
 
-def _adopted(plan: Plan, proto: onnx.ModelProto, fed: dict[str, TensorSpec]) -> Model:
+def _as_model(plan: Plan, proto: onnx.ModelProto, fed: dict[str, TensorSpec]) -> Model:
     """tf2onnx's result with TensorFlow's names, readable axes, and its weights outside the graph."""
     model = empty_model(plan.path, "tensorflow")
     model.proto.graph.CopyFrom(proto.graph)
@@ -117,25 +131,35 @@ def _adopted(plan: Plan, proto: onnx.ModelProto, fed: dict[str, TensorSpec]) -> 
         for t in model.graph.initializer
     ]
     refill(model.graph.initializer, weights)
-    for value in model.graph.input:
-        stated = next(spec.shape or () for spec in fed.values() if spec.name == value.name)
-        for place, (axis, size) in enumerate(zip(value.type.tensor_type.shape.dim, stated)):
-            if not isinstance(size, int):
-                axis.dim_param = size or f"{value.name}_{place}"
-    for axis in (axis for value in model.graph.output for axis in value.type.tensor_type.shape.dim):
-        axis.ClearField("dim_param")
     del model.graph.value_info[:]
     tidy(model)
-    declare_outputs(model)
-    for axis in (axis for value in model.graph.output for axis in value.type.tensor_type.shape.dim):
-        if axis.dim_param.startswith("unk__"):
-            axis.ClearField("dim_param")
+    _name_dynamic_axes(model, fed.values())
     # In the order of a saved file, so that the cached model has the same digest.
     refill(model.graph.initializer, sorted(model.graph.initializer, key=lambda t: t.name in model.weights))
     return model
 
 
+def _name_dynamic_axes(model: Model, inputs: Iterable[TensorSpec]) -> None:
+    """In place of tf2onnx's unk__7. An output's axis keeps a name only if it follows from an input's."""
+    shapes = {spec.name: spec.shape or () for spec in inputs}
+    for value in model.graph.input:
+        for place, (axis, size) in enumerate(zip(value.type.tensor_type.shape.dim, shapes[value.name])):
+            if not isinstance(size, int):
+                axis.dim_param = size or f"{value.name}_{place}"
+    for axis in _output_axes(model):
+        axis.ClearField("dim_param")
+    declare_outputs(model)
+    for axis in _output_axes(model):
+        if axis.dim_param.startswith("unk__"):
+            axis.ClearField("dim_param")
+
+
+def _output_axes(model: Model) -> list[Any]:
+    return [axis for value in model.graph.output for axis in value.type.tensor_type.shape.dim]
+
+
 def _rename(graph: onnx.GraphProto, inputs: dict[str, str]) -> None:
+    """Drop `:0` where that leaves a free name, and give `inputs` their names back."""
     scopes = list(all_graphs(graph))
     taken = {name for scope in scopes for node in scope.node for name in node.output}
     taken.update(tensor.name for scope in scopes for tensor in scope.initializer)
@@ -156,19 +180,16 @@ def _rename(graph: onnx.GraphProto, inputs: dict[str, str]) -> None:
             item.name = plain(item.name)
 
 
-def _remedies(plan: Plan) -> list[str]:
+def _remedy_notes(plan: Plan) -> list[str]:
     notes = [f"flag {name} was fixed to {obstacles.flag_text(plan, name)}" for name in plan.flags]
-    moved = [
-        s.name
-        for s in plan.inputs
-        if s.name not in plan.given and plan.nodes[node_of(s.name)].op != "Placeholder"
-    ]
-    if moved:
-        notes.append(f"the network starts at {listing(moved)}; the application must do what came before")
+    found = [spec.name for spec in plan.inputs if spec.name not in plan.chosen_inputs]
+    inner = [name for name in found if plan.nodes[node_of(name)].op != "Placeholder"]
+    if inner:
+        notes.append(f"the network starts at {listing(inner)}; the application must do what came before")
     decided = sum(plan.nodes[name].op == "Merge" and node.op != "Merge" for name, node in plan.kept.items())
     if decided:
         notes.append(f"of {count(decided, 'conditional')}, only the branch that runs at inference was kept")
     dropped = [name for name in ports.sinks(plan.nodes) if name not in plan.outputs]
-    if dropped and not plan.asked:
+    if dropped and not plan.chosen_outputs:
         notes.append(f"the network ends at {listing(plan.outputs)}, without {listing(dropped)}")
     return notes

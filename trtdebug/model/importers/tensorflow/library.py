@@ -14,6 +14,7 @@ from typing import Any, Iterator, Sequence
 import onnx
 
 from trtdebug.errors import InputError, SetupError, TrtdebugError
+from trtdebug.model.importers.tensorflow.graph import with_port
 
 OPSET = 13
 
@@ -21,9 +22,8 @@ OPSET = 13
 def load(package: str) -> Any:
     first = "tensorflow" not in sys.modules
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault(
-        "TF_ENABLE_ONEDNN_OPTS", "0"
-    )  # it reorders sums, and announces that at any log level
+    # oneDNN reorders sums, and announces that at any log level.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     try:
         with _quiet():
             tensorflow = importlib.import_module("tensorflow")
@@ -50,7 +50,7 @@ def _quiet() -> Iterator[None]:
 
 
 @contextmanager
-def blaming(path: Path, what: str, fix: str) -> Iterator[None]:
+def as_input_error(path: Path, what: str, fix: str) -> Iterator[None]:
     """Turn a failure inside TensorFlow or tf2onnx, whose exceptions share no base class, into ours."""
     try:
         with _quiet():
@@ -60,10 +60,6 @@ def blaming(path: Path, what: str, fix: str) -> Iterator[None]:
     except Exception as error:
         reason = " ".join(str(getattr(error, "message", error)).split())[:400]
         raise InputError(f"{path}: {what}: {reason}", fix, cause="unsupported") from error
-
-
-def port(tensor: str) -> str:
-    return tensor if ":" in tensor else f"{tensor}:0"
 
 
 def graph_from(serialised: bytes) -> Any:
@@ -81,9 +77,9 @@ def session_for(serialised: bytes) -> Any:
 def to_onnx(serialised: bytes, inputs: Sequence[str], outputs: Sequence[str]) -> onnx.ModelProto:
     """Operations that tf2onnx lacks stay in the result under TensorFlow's names."""
     tf2onnx = load("tf2onnx")
-    starts, ends = [port(name) for name in inputs], [port(name) for name in outputs]
+    starts, ends = [with_port(name) for name in inputs], [with_port(name) for name in outputs]
     checked = graph_from(serialised)
-    for name in ends:
+    for name in ends:  # TensorFlow says more clearly than tf2onnx that an output does not exist
         checked.get_tensor_by_name(name)
     with load("tensorflow").Graph().as_default():  # it refuses to work in eager mode
         simple = tf2onnx.tf_loader.tf_optimize(starts, ends, checked.as_graph_def())

@@ -55,10 +55,11 @@ _PROBLEMS = {
 
 def obstacles(plan: Plan) -> list[Finding]:
     """All that the file holds, or with `--input` and `--output` all between those."""
-    ends = plan.asked or (plan.outputs if plan.given else [*ports.sinks(plan.nodes), *plan.outputs])
-    found = _among(plan, upstream(plan.nodes, ends, plan.given.__contains__).values(), _PROBLEMS)
+    is_cut = plan.chosen_inputs or plan.chosen_outputs
+    ends = plan.outputs if is_cut else [*ports.sinks(plan.nodes), *plan.outputs]
+    found = _among(plan, upstream(plan.nodes, ends, plan.chosen_inputs.__contains__).values(), _PROBLEMS)
     for tensor in plan.outputs:
-        if plan.asked.count(tensor) > 1:
+        if plan.chosen_outputs.count(tensor) > 1:
             evidence = f"output {tensor} is named more than once, and tf2onnx would list it so"
             found.append(_finding("repeated output", tensor, evidence, "name it once; trtdebug convert does"))
     return found + [shapeless(plan, spec) for spec in plan.inputs if _lacks_shape(plan, spec)]
@@ -94,11 +95,11 @@ def _kind(plan: Plan, node: Any) -> str:
     if op in ("Const", "AsString", *PLACEHOLDERS) and type_of(plan.nodes, node.name) == STRING:
         return "string"
     if op in PLACEHOLDERS:
-        return "default" if op == "PlaceholderWithDefault" and node.name not in plan.given else ""
+        return "default" if op == "PlaceholderWithDefault" and node.name not in plan.chosen_inputs else ""
     if op == "Merge":  # one that follows an Enter heads a loop
         return "" if any(plan.nodes[node_of(t)].op == "Enter" for t in node.input) else "conditional"
     if op.startswith("FusedBatchNorm"):
-        training = attr(node, "is_training")
+        training = attr(node, "is_training")  # it defaults to true
         return "batch norm" if training.b or not training.HasField("b") else ""
     if op in _CONVERTIBLE or op.startswith(("TensorArray", "TensorList", "ReadVariableOp")):
         return ""
@@ -121,29 +122,32 @@ def _fix(plan: Plan, kind: str, name: str, used: bool) -> str:
         return _conditional_fix(plan, name)
     if kind == "batch norm":
         return _training_fix(plan)
-    freeze = "freeze the graph with convert_variables_to_constants"
-    return freeze if kind == "variable" else "cut it off with --input or --output"
+    if kind == "variable":
+        return "freeze the graph with convert_variables_to_constants"
+    return "cut it off with --input or --output"
 
 
 def flag_text(plan: Plan, name: str) -> str:
     value = plan.flags[name]
-    return str(bool(value)).lower() if name in plan.switches else f"{value:g}"
+    return str(bool(value)).lower() if name in plan.boolean_placeholders else f"{value:g}"
 
 
 def _conditional_fix(plan: Plan, name: str) -> str:
     if name in plan.kept and plan.kept[name].op != "Merge":
         return "its condition is fixed at inference, so trtdebug convert keeps only the branch that runs"
-    free = [flag for flag in plan.switches if flag not in plan.flags]
-    fixed = (
-        f"decide it with {command_line('--input', f'{free[0]}=false')} (or true); otherwise " if free else ""
-    )
-    return f"{fixed}trtdebug convert turns it into an ONNX If"
+    free = [flag for flag in plan.boolean_placeholders if flag not in plan.flags]
+    as_if = "trtdebug convert turns it into an ONNX If"
+    return f"decide it with {_set_false(free[:1])} (or true); otherwise {as_if}" if free else as_if
 
 
 def _training_fix(plan: Plan) -> str:
-    raised = [name for name in plan.switches if plan.flags.get(name, True)]
-    flags = command_line(*(word for name in raised for word in ("--input", f"{name}=false")))
-    return f"pass {flags}, or export the graph for inference" if raised else "export the graph for inference"
+    not_false = [name for name in plan.boolean_placeholders if plan.flags.get(name, True)]
+    export = "export the graph for inference"
+    return f"pass {_set_false(not_false)}, or {export}" if not_false else export
+
+
+def _set_false(flags: list[str]) -> str:
+    return command_line(*(word for name in flags for word in ("--input", f"{name}=false")))
 
 
 def _lacks_shape(plan: Plan, spec: TensorSpec) -> bool:

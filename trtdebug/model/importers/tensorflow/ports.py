@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from typing import Any, Container
 
-from trtdebug.model.importers.builder import Shape
+from trtdebug.model.importers.builder import Shape, picture_shape
 from trtdebug.model.importers.tensorflow.graph import (
     BOOL,
     FLOAT,
-    PICTURES,
+    IMAGE_DECODERS,
     PLACEHOLDERS,
     STRING,
     Nodes,
@@ -27,7 +27,7 @@ DECODERS = frozenset(
     """DecodeWav AudioSpectrogram Mfcc AudioMicrofrontend DecodeRaw DecodeCSV DecodeBase64 ParseExample
     ParseExampleV2 ParseSingleExample ParseTensor ReadFile IteratorGetNext IteratorGetNextSync QueueDequeueV2
     QueueDequeueManyV2 QueueDequeueUpToV2""".split()
-).union(PICTURES)
+).union(IMAGE_DECODERS)
 _NO_RESULT = re.compile(
     "Const|NoOp|Assert|Exit|Switch|Placeholder|Save|Restore|Assign|Var|.*Summary|.*Table|.*Enqueue"
 )
@@ -40,33 +40,37 @@ _KEEP_AXES = """Add AddV2 BiasAdd Cast Div FusedBatchNorm FusedBatchNormV3 Ident
 
 def sinks(nodes: Nodes) -> list[str]:
     """The nodes whose result nothing reads, apart from training, bookkeeping and stray constants."""
-    nodes_of_net = {name: node for name, node in nodes.items() if not _TRAINING.search(name)}
-    read = {node_of(tensor) for node in nodes_of_net.values() for tensor in node.input}
-    found = []
-    for name, node in nodes_of_net.items():
-        pivot = node.op == "Identity" and any(nodes[node_of(t)].op == "Switch" for t in node.input[:1])
-        if not (name in read or pivot or _NO_RESULT.match(node.op)) and constant_behind(nodes, name) is None:
-            found.append(name)
-    return found
+    network = {name: node for name, node in nodes.items() if not _TRAINING.search(name)}
+    read = {node_of(tensor) for node in network.values() for tensor in node.input}
+    return [name for name, node in network.items() if name not in read and _is_result(nodes, node)]
 
 
-def likely_outputs(nodes: Nodes, given: Container[str]) -> list[str]:
+def _is_result(nodes: Nodes, node: Any) -> bool:
+    marks_branch = node.op == "Identity" and any(nodes[node_of(t)].op == "Switch" for t in node.input[:1])
+    return not (marks_branch or _NO_RESULT.match(node.op)) and constant_behind(nodes, node.name) is None
+
+
+def likely_outputs(nodes: Nodes, inputs: Container[str]) -> list[str]:
     """The sinks, with the scores in place of any class name that is looked up from them."""
-    live = downstream(
-        nodes, given or {n for n, node in nodes.items() if node.op in (*PLACEHOLDERS, *DECODERS)}
-    )
+    live = downstream(nodes, inputs or _of_kind(nodes, *PLACEHOLDERS, *DECODERS))
     ends = dict.fromkeys(sinks(nodes))
-    waiting, seen, outputs = [name for name in ends if name in live] or list(ends), set(ends), []
+    waiting = [name for name in ends if name in live] or list(ends)
+    seen, outputs = set(ends), []
     while waiting:
         tensor = waiting.pop(0)
         node = nodes[node_of(tensor)]
-        if type_of(nodes, tensor) != STRING and (tensor in ends or node.op not in ("ArgMax", "Cast")):
+        picks_class = tensor not in ends and node.op in ("ArgMax", "Cast")
+        if picks_class or type_of(nodes, tensor) == STRING:
+            earlier = [t for t in data_inputs(node) if node_of(t) in live and t not in seen]
+            seen.update(earlier)
+            waiting += dict.fromkeys(earlier)
+        else:
             outputs += _all_outputs(node) if tensor in ends else [tensor]
-            continue
-        earlier = [t for t in data_inputs(node) if node_of(t) in live and t not in seen]
-        seen.update(earlier)
-        waiting += dict.fromkeys(earlier)
     return outputs
+
+
+def _of_kind(nodes: Nodes, *ops: str) -> set[str]:
+    return {name for name, node in nodes.items() if node.op in ops}
 
 
 def _all_outputs(node: Any) -> list[str]:
@@ -84,7 +88,7 @@ def _all_outputs(node: Any) -> list[str]:
 
 def flag_value(nodes: Nodes, node: Any) -> float | None:
     """What a placeholder stands for at inference, if it is a switch or a setting and no real input."""
-    if shape_of(attr(node, "shape").shape):
+    if shape_of(attr(node, "shape").shape):  # it has axes
         return None
     if node.op == "PlaceholderWithDefault":
         return single_value(constant_behind(nodes, node.input[0])) if node.input else None
@@ -107,7 +111,7 @@ def inside_network(nodes: Nodes) -> set[str]:
     """The nodes past the network's start. A placeholder there, as at a retrained bottleneck, is no input."""
 
     def after(*ops: str) -> set[str]:
-        return downstream(nodes, {name for name, node in nodes.items() if node.op in ops})
+        return downstream(nodes, _of_kind(nodes, *ops))
 
     return after(*_WEIGHTED) | (after("Placeholder") - after(*DECODERS))
 
@@ -128,19 +132,13 @@ def implied_shape(nodes: Nodes, tensor: str) -> Shape | None:
     for name, node in nodes.items():
         if reached.isdisjoint(node.input[:1]):
             continue
-        if node.op in _KEEP_AXES and (
-            len(node.input) < 2 or constant_behind(nodes, node.input[1]) is not None
-        ):
+        second = constant_behind(nodes, node.input[1]) if len(node.input) > 1 else None
+        if node.op in _KEEP_AXES and (len(node.input) == 1 or second is not None):
             reached.add(name)
-        weights = (
-            constant_behind(nodes, node.input[1]) if node.op in _WEIGHTED and len(node.input) > 1 else None
-        )
-        sizes = [] if weights is None else [axis.size for axis in weights.shape.dim]
-        if len(sizes) == 2:
-            return ("batch", sizes[attr(node, "transpose_b").b])
-        if len(sizes) == 4:
-            planar = attr(node, "data_format").s == b"NCHW"
-            return (
-                ("batch", sizes[2], "height", "width") if planar else ("batch", "height", "width", sizes[2])
-            )
+        elif node.op in _WEIGHTED and second is not None:
+            sizes = [axis.size for axis in second.shape.dim]
+            if len(sizes) == 2:
+                return ("batch", sizes[1 if attr(node, "transpose_b").b else 0])
+            if len(sizes) == 4:
+                return picture_shape(sizes[2], channels_last=attr(node, "data_format").s != b"NCHW")
     return None

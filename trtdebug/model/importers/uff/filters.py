@@ -122,7 +122,7 @@ def conv_transpose(call: Call) -> str:
     sizes = b.static_sizes(b.shape(x)[2:])
     excess = (np.array(sizes) - 1) * strides + kernel - wanted
     before = np.maximum(excess, 0) // 2 if _is_same(call.node) else np.array(_pair(call, "padding", 0))
-    after = excess - before  # where it is negative, the output reaches past the nhwc window
+    after = excess - before  # where it is negative, the output reaches past the last window
     if any(-after >= strides):
         raise Refusal(f"cannot make {shape_text(wanted)} from {shape_text(sizes)}")
     attributes: dict[str, Any] = {
@@ -222,12 +222,12 @@ def resize_plugin(call: Call) -> str:
 
 
 def rearrange_blocks(call: Call) -> str:
+    """DepthToSpace and SpaceToDepth, which ONNX defines as TensorFlow does."""
     nhwc, size = channels_last(call.node), call.node.get("block_size", int)
     if not 0 < size < 2**15:
         raise Refusal("has no usable block_size")
-    return call.layouts.mark(
-        call.builder.op(call.node.operation[1:], call.as_nchw(nhwc), blocksize=size), last
-    )
+    result = call.builder.op(call.node.operation.lstrip("_"), call.as_nchw(nhwc), blocksize=size)
+    return call.layouts.mark(result, nhwc)
 
 
 NODES: dict[str, Callable[[Call], str]] = {
