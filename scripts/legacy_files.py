@@ -110,9 +110,8 @@ def _tensorflow_value(key, value):
         return field(7, field(3, 1) if value is None else _tensorflow_shape(value))
     if isinstance(value, np.ndarray):
         data = field(8, value.item()) if value.dtype == object else field(4, value.tobytes())
-        return field(
-            8, field(1, _TENSORFLOW_TYPES[value.dtype.name]), field(2, _tensorflow_shape(value.shape)), data
-        )
+        dtype, shape = _TENSORFLOW_TYPES[value.dtype.name], _tensorflow_shape(value.shape)
+        return field(8, field(1, dtype), field(2, shape), data)
     if isinstance(value, np.dtype):
         return field(6, _TENSORFLOW_TYPES[value.name])
     if isinstance(value, list):

@@ -27,20 +27,7 @@ from trtdebug.model.wire import fields
 from trtdebug.render.document import json_text, report_document
 
 HANG_SECONDS = 30
-NUMBERS = [
-    b"0",
-    b"1",
-    b"2",
-    b"3",
-    b"-1",
-    b"-7",
-    b"0.5",
-    b"65536",
-    b"2147483647",
-    b"4294967295",
-    b"1e39",
-    b"nan",
-]
+NUMBERS = b"0 1 2 3 -1 -7 0.5 65536 2147483647 4294967295 1e39 nan".split()
 BYTES = [0, 1, 2, 3, 127, 128, 255]
 
 
@@ -64,17 +51,15 @@ def structure(data, start, end, depth=0):
 
 
 def damage_bytes(data, places, chance):
+    """Another byte in one of `places`, an end there, or a few bytes more or less."""
     at, kind = chance.choice(places) % len(data), chance.random()
     if kind < 0.8:
-        new = chance.choice(
-            [*BYTES, chance.randrange(256), data[at] ^ 1 << chance.randrange(8), data[at] ^ 1]
-        )
-        return data[:at] + bytes([new]) + data[at + 1 :]
+        others = [chance.randrange(256), data[at] ^ 1 << chance.randrange(8), data[at] ^ 1]
+        return data[:at] + bytes([chance.choice([*BYTES, *others])]) + data[at + 1 :]
     if kind < 0.87:
         return data[:at] or b"\n"
-    return (
-        data[:at] + chance.choice([b"", b"\xff" * 9, data[at : at + 40]]) + data[at + chance.randrange(9) :]
-    )
+    inserted = chance.choice([b"", b"\xff" * 9, data[at : at + 40]])
+    return data[:at] + inserted + data[at + chance.randrange(9) :]
 
 
 def damage_text(data, chance):
@@ -99,15 +84,14 @@ class Mutator:
         suffix = ".binaryproto" if chance.random() < 0.01 else suffix
         original = chance.choice([path for path in self.files if path.suffix == suffix])
         data = original.read_bytes()
+        is_text = suffix == ".prototxt"
         if original not in self._places:
-            self._places[original] = (
-                range(len(data)) if suffix == ".prototxt" else structure(data, 0, len(data))
-            )
+            self._places[original] = range(len(data)) if is_text else structure(data, 0, len(data))
         for _ in range(chance.choice([1, 1, 2, 4])):
-            as_text = suffix == ".prototxt" and chance.random() < 0.9
-            data = (
-                damage_text(data, chance) if as_text else damage_bytes(data, self._places[original], chance)
-            ) or b" "
+            if is_text and chance.random() < 0.9:
+                data = damage_text(data, chance) or b" "
+            else:
+                data = damage_bytes(data, self._places[original], chance) or b" "
         copy = self.folder / f"case{suffix}"
         copy.write_bytes(data)
         return original, copy

@@ -4,7 +4,8 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from tests.model.importers.helpers import layer, load, prototxt
-from trtdebug.causes.obstacles import build_risks, onnx_obstacles
+from trtdebug.causes.build_risks import build_risks
+from trtdebug.causes.obstacles import onnx_obstacles
 from trtdebug.jobs.inspect_model import inspect_model
 from trtdebug.model.load import ModelOptions
 

@@ -1,4 +1,4 @@
-"""Faults from before TensorRT: the ONNX model is not what the framework computes."""
+"""Faults from before TensorRT: an export that differs from its framework, or is in training mode."""
 
 from __future__ import annotations
 
@@ -23,14 +23,10 @@ _IN_TRAINING = {
     "Dropout": "this Dropout was exported in training mode, so it drops other values on each run",
     _BATCH_NORM: "this batch norm was exported in training mode, so it uses each batch's own statistics",
 }
-_RANDOM = {
-    "RandomNormal",
-    "RandomNormalLike",
-    "RandomUniform",
-    "RandomUniformLike",
-    "Bernoulli",
-    "Multinomial",
-}
+_RANDOM = "RandomNormal RandomNormalLike RandomUniform RandomUniformLike Bernoulli Multinomial".split()
+_EXPORT_AGAIN = (
+    "export again: look for in-place writes to slices, Python branches on values, and shapes fixed by tracing"
+)
 
 
 def hidden_training_finding(model: Model, expectation: Expectation) -> Finding | None:
@@ -85,25 +81,20 @@ def export_finding(
         f"ONNX Runtime and the reference differ before TensorRT is involved ({worst.problem}, error "
         f"{worst.error:.2g})"
     )
-    if source is not None:
-        again = source.run(onnx.feeds)
-        spread = max(relative_error(given[name], again[name]) for name in given)
-        if spread > worst.budget:
-            evidence = (
-                f"the reference is the faulty side: two of its runs on one input differ by {spread:.2g}"
-            )
-            return Finding("training-mode", "confirmed", worst.name, evidence, _EVAL)
-        evaluated = source.run_in_eval_mode(onnx.feeds)
-        if evaluated is not None and onnx.accepts(evaluated, "fp32"):
-            evidence = f"{gap}; after eval() the reference agrees with the ONNX model"
-            return Finding("training-mode", "confirmed", worst.name, evidence, _EVAL)
-        if source.learned:  # a traced or exported graph keeps its mode, whatever eval() says
-            evidence = f"{gap}; the reference is in training mode: running it changes its {source.learned}"
-            return Finding("training-mode", "suspected", worst.name, evidence, _EVAL)
-    fix = (
-        "export again: look for in-place writes to slices, Python branches on values, and shapes "
-        "fixed by tracing"
-    )
     if source is None:
-        fix += "; and check that the recording was made from these inputs"
-    return Finding("export", "suspected" if source is None else "confirmed", worst.name, gap, fix)
+        fix = f"{_EXPORT_AGAIN}; and check that the recording was made from these inputs"
+        return Finding("export", "suspected", worst.name, gap, fix)
+    again = source.run(onnx.feeds)
+    spread = max(relative_error(given[name], again[name]) for name in given)
+    if spread > worst.budget:
+        evidence = f"the reference is the faulty side: two of its runs on one input differ by {spread:.2g}"
+        return Finding("training-mode", "confirmed", worst.name, evidence, _EVAL)
+    evaluated = source.run_in_eval_mode(onnx.feeds)
+    if evaluated is not None and onnx.accepts(evaluated, "fp32"):
+        evidence = f"{gap}; after eval() the reference agrees with the ONNX model"
+        return Finding("training-mode", "confirmed", worst.name, evidence, _EVAL)
+    statistic = source.changed_statistic
+    if statistic:  # a traced or exported graph keeps its mode, whatever eval() says
+        evidence = f"{gap}; the reference is in training mode: running it changes its {statistic}"
+        return Finding("training-mode", "suspected", worst.name, evidence, _EVAL)
+    return Finding("export", "confirmed", worst.name, gap, _EXPORT_AGAIN)

@@ -25,9 +25,10 @@ def convert(model: PathLike, to: PathLike, shape: Any = None, **options: Any) ->
     reading = _with_shapes(reading, shape)
     kind = model_kind(model, reading)
     refuse_overwrite(to, [model, reading.weights])
-    if named_kind(to) not in (None, "onnx"):
-        raise InputError(f"{to}: is named as {KINDS[str(named_kind(to))][1]}", "end the name with .onnx")
-    report = Report("convert", f"{Path(model).name}, {KINDS[kind][1]}, written to {to}")
+    named = named_kind(to) or "onnx"
+    if named != "onnx":
+        raise InputError(f"{to}: is named as {KINDS[named].title}", "end the name with .onnx")
+    report = Report("convert", f"{Path(model).name}, {KINDS[kind].title}, written to {to}")
     if kind == "onnx":
         converted = load_model(model, reading)
     else:
@@ -59,7 +60,7 @@ def _check_against_tensorflow(model: Model, flags: list[str], report: Report) ->
     from trtdebug.runners.onnx_runtime import OnnxRuntime
     from trtdebug.runners.tensorflow import TensorFlowGraph
 
-    inputs, outputs = ([spec.name for spec in specs] for specs in (model.inputs, model.outputs))
+    inputs, outputs = [spec.name for spec in model.inputs], [spec.name for spec in model.outputs]
     tensorflow = TensorFlowGraph(model.path, [*inputs, *flags], outputs)
     runtime = OnnxRuntime(model)
     try:

@@ -7,19 +7,25 @@ import re
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from trtdebug.files import PathLike, existing_file
 from trtdebug.model.wire import fields
 
-# What a file can hold: its format, and how to call it in a message.
+
+class Kind(NamedTuple):
+    format: str
+    title: str
+
+
 KINDS = {
-    "onnx": ("onnx", "an ONNX model"),
-    "uff": ("uff", "a UFF model"),
-    "prototxt": ("caffe", "a Caffe prototxt"),
-    "caffemodel": ("caffe", "a Caffe weights file"),
-    "graph": ("tensorflow", "a TensorFlow frozen graph"),
-    "graph-text": ("tensorflow", "a TensorFlow graph in text form"),
-    "saved-model": ("tensorflow", "a TensorFlow SavedModel"),
+    "onnx": Kind("onnx", "an ONNX model"),
+    "uff": Kind("uff", "a UFF model"),
+    "prototxt": Kind("caffe", "a Caffe prototxt"),
+    "caffemodel": Kind("caffe", "a Caffe weights file"),
+    "graph": Kind("tensorflow", "a TensorFlow frozen graph"),
+    "graph-text": Kind("tensorflow", "a TensorFlow graph in text form"),
+    "saved-model": Kind("tensorflow", "a TensorFlow SavedModel"),
 }
 _NAMED = {".onnx": "onnx", ".uff": "uff", ".prototxt": "prototxt", ".caffemodel": "caffemodel"}
 _TEXT_KINDS = {
@@ -27,7 +33,8 @@ _TEXT_KINDS = {
     "graph-text": re.compile(rb"^node\s*\{", re.MULTILINE),
 }
 _NODE = re.compile(rb"\x0a..?[\x21-\x7e]+\x12.[A-Z_]\w", re.DOTALL)  # a name, then an operation
-_NET_FIELDS = {*range(1, 9), 100}
+_CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+_CAFFE_FIELDS = {*range(1, 9), 100}  # all that a NetParameter has
 
 
 def model_format(path: PathLike) -> str | None:
@@ -35,7 +42,7 @@ def model_format(path: PathLike) -> str | None:
     if Path(path).is_dir():
         return "tensorflow" if Path(path, "saved_model.pb").is_file() else None
     kind = named_kind(path) or content_kind(existing_file(path))
-    return KINDS[kind][0] if kind else None
+    return KINDS[kind].format if kind else None
 
 
 def named_kind(path: PathLike) -> str | None:
@@ -46,12 +53,13 @@ def named_kind(path: PathLike) -> str | None:
 def content_kind(path: Path) -> str | None:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         start = data[: 1 << 16]
-        if re.search(rb"[\x00-\x08\x0e-\x1f]", start):
+        if _CONTROL_BYTE.search(start):
             return _binary_kind(data)
     return next((kind for kind, pattern in _TEXT_KINDS.items() if pattern.search(start)), None)
 
 
 def _binary_kind(data: mmap.mmap) -> str | None:
+    """By which of the first protobuf fields are numbers, and which are messages or strings."""
     numbers, whole = set(), False
     messages: dict[int, bytes] = {}
     with suppress(ValueError):  # what comes before a cut still tells the kind
@@ -61,14 +69,16 @@ def _binary_kind(data: mmap.mmap) -> str | None:
             else:
                 numbers.add(part.number)
         whole = True
-    if 1 in numbers and 7 in messages and 2 not in numbers:
+    if 1 in numbers and 7 in messages and 2 not in numbers:  # ir_version and graph
         return "onnx"
-    if numbers == {1, 2} and 3 in messages:
+    if numbers == {1, 2} and 3 in messages:  # two versions and the descriptors
         return "uff"
-    if whole and numbers == {1} and messages.keys() == {2} and messages[2].startswith(b"\x0a"):
+    is_saved_model = numbers == {1} and messages.keys() == {2}  # a version and meta graphs
+    if whole and is_saved_model and messages[2].startswith(b"\x0a"):
         return "saved-model"
     if not numbers and _NODE.match(messages.get(1, b"")):
         return "graph"
-    if whole and 1 not in numbers and messages.keys() & {2, 100} and {*numbers, *messages} <= _NET_FIELDS:
+    has_layers = not messages.keys().isdisjoint({2, 100})
+    if whole and has_layers and 1 not in numbers and {*numbers, *messages} <= _CAFFE_FIELDS:
         return "caffemodel"
     return None

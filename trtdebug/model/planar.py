@@ -15,20 +15,16 @@ RULE = "a UFF engine takes and returns CHW although its graph is NHWC"
 
 
 class Planar:
-    """For a model of any other format, nothing changes."""
+    """Moves tensors between the graph's layout and the engine's. For other formats, nothing changes."""
 
     def __init__(self, model: Model | None) -> None:
-        uff = model is not None and model.format == "uff"
-        self.names = set(json.loads(model.metadata["trtdebug.channels_last"])) if model and uff else set()
+        self.names: set[str] = set()
+        if model is not None and model.format == "uff":
+            self.names.update(json.loads(model.metadata["trtdebug.channels_last"]))
 
     def specs(self, specs: Sequence[TensorSpec]) -> list[TensorSpec]:
         """As the engine declares them."""
-        return [
-            replace(spec, shape=(spec.shape[0], spec.shape[3], *spec.shape[1:3]))
-            if spec.name in self.names and spec.shape and len(spec.shape) == 4
-            else spec
-            for spec in specs
-        ]
+        return [self._engine_spec(spec) for spec in specs]
 
     def to_engine(self, name: str, values: np.ndarray) -> np.ndarray:
         return values.transpose(0, 3, 1, 2) if name in self.names and values.ndim == 4 else values
@@ -39,3 +35,9 @@ class Planar:
             return values
         moved = values.transpose(0, 2, 3, 1)
         return moved if spec.accepts(moved.shape) else values
+
+    def _engine_spec(self, spec: TensorSpec) -> TensorSpec:
+        if spec.name not in self.names or spec.shape is None or len(spec.shape) != 4:
+            return spec
+        batch, height, width, channels = spec.shape
+        return replace(spec, shape=(batch, channels, height, width))

@@ -40,7 +40,7 @@ class Source:
     def __init__(self, reference: Callable[..., Any] | PathLike, model: Model) -> None:
         self._inputs = [spec.name for spec in model.inputs]
         self._outputs = [spec.name for spec in model.outputs]
-        self.learned: str | None = None  # a batch norm statistic that a run has changed
+        self.changed_statistic: str | None = None  # of a batch norm, which a run changes in training mode
         self._call: Any
         if callable(reference):
             self.title, self._call = getattr(reference, "__name__", type(reference).__name__), reference
@@ -87,7 +87,7 @@ class Source:
             finally:
                 for name, buffer, values in saved:
                     if name.endswith("running_mean") and not torch.equal(buffer, values):
-                        self.learned = self.learned or name
+                        self.changed_statistic = self.changed_statistic or name
                     buffer.copy_(values)
 
 

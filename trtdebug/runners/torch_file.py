@@ -7,11 +7,13 @@ import json
 import os
 import re
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Iterator
 
 from trtdebug.errors import InputError, SetupError
 
+_EXPORT_MEMBERS = ("archive_format", "serialized_exported_program.json")
 # torch.export.load unpickles or links these members, whatever it is told.
 _CODE_MEMBER = re.compile(r"opaque_obj|custom_obj|aotinductor", re.IGNORECASE)
 # It passes sizes through eval. A real one has only SymPy's classes, numbers, and symbols such as s0.
@@ -21,27 +23,8 @@ _SIZE = re.compile(
 
 
 def load_torch(path: Path) -> Any:
-    """A checkpoint is a pickle, and is refused."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            members = archive.namelist()
-            scripted = any("/code/" in member for member in members)
-            exported = any(
-                m.endswith(("archive_format", "serialized_exported_program.json")) for m in members
-            )
-            code = next(_code_in(archive), None) if exported else None
-    except (zipfile.BadZipFile, ValueError):
-        scripted = exported = False
-    if not scripted and not exported:
-        raise InputError(
-            f"{path}: is not a TorchScript or torch.export file; a pickled checkpoint is never loaded",
-            "save it with torch.export.save or torch.jit.save, or pass --reference module:function",
-        )
-    if code is not None:
-        raise InputError(
-            f"{path}: PyTorch would run a part of it as code: {code[:80]}",
-            "if you trust it, load it yourself and pass --reference module:function",
-        )
+    """A callable module. A checkpoint is a pickle, and is refused."""
+    scripted = _checked_format(path) == "torchscript"
     try:
         torch = importlib.import_module("torch")
     except ImportError as error:
@@ -52,7 +35,29 @@ def load_torch(path: Path) -> Any:
         raise InputError(f"{path}: PyTorch cannot load it safely: {error}") from error
 
 
+def _checked_format(path: Path) -> str:
+    """Either "torchscript" or "export", once the file is known to hold nothing that would run as code."""
+    with suppress(zipfile.BadZipFile, ValueError), zipfile.ZipFile(path) as archive:
+        members = archive.namelist()
+        exported = any(member.endswith(_EXPORT_MEMBERS) for member in members)
+        code = next(_code_in(archive), None) if exported else None
+        if code is not None:
+            raise InputError(
+                f"{path}: PyTorch would run a part of it as code: {code[:80]}",
+                "if you trust it, load it yourself and pass --reference module:function",
+            )
+        if any("/code/" in member for member in members):
+            return "torchscript"
+        if exported:
+            return "export"
+    raise InputError(
+        f"{path}: is not a TorchScript or torch.export file; a pickled checkpoint is never loaded",
+        "save it with torch.export.save or torch.jit.save, or pass --reference module:function",
+    )
+
+
 def _code_in(archive: zipfile.ZipFile) -> Iterator[str]:
+    """The members, and the expressions for sizes, that torch.export.load would run."""
     sizes: list[str] = []
 
     def collect(entry: dict[str, Any]) -> None:
@@ -63,10 +68,10 @@ def _code_in(archive: zipfile.ZipFile) -> Iterator[str]:
         inside = member.partition("/")[2]  # the top folder has the name that the file was saved under
         if _CODE_MEMBER.search(inside):
             yield member
-        elif (
-            not inside.startswith(("data/", "extra/", ".data/")) and archive.read(member).lstrip()[:1] == b"{"
-        ):
-            json.loads(archive.read(member), object_hook=collect)
+        elif not inside.startswith(("data/", "extra/", ".data/")):
+            content = archive.read(member)
+            if content.lstrip().startswith(b"{"):
+                json.loads(content, object_hook=collect)
     yield from (size for size in sizes if _SIZE.sub("", size))
 
 
