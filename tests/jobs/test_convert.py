@@ -65,7 +65,7 @@ def test_batch_norm_in_training_mode_is_converted_but_fails(cli, corpus, tmp_pat
     assert (done.code, done.causes) == (1, ["training-mode"]) and (tmp_path / "x.onnx").exists()
 
 
-def test_a_mean_file_reaches_the_tensor_by_every_road(cli, corpus, tmp_path):
+def test_a_mean_file_is_subtracted_wherever_it_is_named(cli, corpus, tmp_path):
     import cv2
 
     image, mean = corpus / "images/digit_7.png", corpus / "caffe/mnist_mean.binaryproto"

@@ -100,7 +100,7 @@ def test_onnx_obstacles_with_whatever_parser_is_here(tmp_path):
         ([], []),
     ],
 )
-def test_the_parsers_word_outranks_the_documentation(tmp_path, refused, expected):
+def test_the_parsers_answer_comes_before_the_documentation(tmp_path, refused, expected):
     model = load(onnx_file(tmp_path, BLOCKED, ratio=np.float32(0.5), on=False))
     assert [(f.where, f.certainty) for f in onnx_obstacles(model, refused)] == expected
 
@@ -131,7 +131,7 @@ def test_a_model_of_strings_is_described_too(tmp_path):
         ([step("Add", "x mask")], {"mask": np.float32("-inf")}, None),
     ],
 )
-def test_what_only_endangers_a_build_is_a_remark(tmp_path, nodes, options, remark):
+def test_what_only_endangers_a_build_is_a_note(tmp_path, nodes, options, remark):
     model = load(onnx_file(tmp_path, nodes, **options))
     assert [remark in risk for risk in build_risks(model)] == ([True] if remark else [])
     assert not onnx_obstacles(model, None)

@@ -47,9 +47,8 @@ def onnx_obstacles(model: Model, refused: Sequence[tuple[str, str]] | None) -> l
         *(found for where, found in documented.items() if where not in confirmed),
     ]
     training = training_nodes_finding(model, {})
-    if (
-        training is not None and training.details
-    ):  # without details it is a random operator, which may be meant
+    # Without details it is a random operator, which may be meant.
+    if training is not None and training.details:
         findings.append(training)
     return findings
 

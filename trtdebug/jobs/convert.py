@@ -89,9 +89,7 @@ def _difference_finding(failed: TensorResult, expected: Tensors, again: Tensors)
     spread = relative_error(expected[failed.name], again[failed.name])
     if spread > failed.budget:
         evidence = f"the graph is random: two runs of TensorFlow on one input differ by {spread:.2g}"
-        fix = (
-            "switch its dropout off with a flag such as --input is_training=false, or export it for inference"
-        )
+        fix = "switch dropout off with a flag such as --input is_training=false, or export for inference"
         return Finding("training-mode", "suspected", failed.name, evidence, fix)
     evidence = f"the ONNX model differs from TensorFlow: {failed.problem}"
     fix = "find the first node that differs by converting up to inner ones with --output"

@@ -130,9 +130,8 @@ def _read_onnx(file: Path, options: ModelOptions, report: Report) -> Imported:
     with suppress(InputError):
         found.outputs = list(model.outputs)
     found.operators = [node.op_type for node in all_nodes(model.graph)]
-    found.parameters = sum(
-        math.prod(t.dims) for t in all_tensors(model.graph) if t.data_type not in _NOT_WEIGHTS
-    )
+    weights = (tensor for tensor in all_tensors(model.graph) if tensor.data_type not in _NOT_WEIGHTS)
+    found.parameters = sum(math.prod(tensor.dims) for tensor in weights)
     return found
 
 

@@ -49,9 +49,8 @@ def detector(folder, priors, offsets, scores, settings):
     variances = np.resize([0.1, 0.1, 0.2, 0.2], priors.shape)
     given_arrays = (offsets, scores, np.stack([priors, variances]))
     assert model.outputs[0].static and "NonMaxSuppression" not in operators(model)
-    return run(model, *(np.reshape(a, s).astype(np.float32) for a, s in zip(given_arrays, shapes.values())))[
-        "out"
-    ][0, 0]
+    fed = [np.reshape(array, shape).astype(np.float32) for array, shape in zip(given_arrays, shapes.values())]
+    return run(model, *fed)["out"][0, 0]
 
 
 @given(

@@ -33,11 +33,11 @@ def windows(x, extents, strides, pads, fill=0):
     return np.lib.stride_tricks.sliding_window_view(padded, extents, (1, 2))[:, :: strides[0], :: strides[1]]
 
 
-def result(folder, build, x=X, shape=None, moved=False):
-    """With `moved`, a convolution that changes nothing comes first, so the node meets NCHW data."""
+def result(folder, build, x=X, shape=None, after_conv=False):
+    """With `after_conv`, a convolution that changes nothing comes first, so the node meets NCHW data."""
     uff = Uff()
     start = uff.input(shape or [-1, *x.shape[1:]])
-    if moved:
+    if after_conv:
         start = uff.add("Conv", start, np.eye(x.shape[3], dtype=np.float32)[None, None], **KERNEL)
     output = build(uff, start)
     return run(load(uff.write(folder / "net.uff", output)), x)[output]
@@ -55,10 +55,8 @@ def test_convolution(tmp_path_factory, size, kernel, strides, mode, dilated, dep
     x, weights = noise(1, *size, 3), noise(*kernel, 3, 2)
     dilation = [2, 2] if dilated and strides == [1, 1] else [1, 1]
     extents = [(k - 1) * d + 1 for k, d in zip(kernel, dilation)]
-    pads = {"same": same_pads(size, extents, strides), "valid": [(0, 0)] * 2, "padded": [(1, 1), (2, 2)]}[
-        mode
-    ]
-    taps = windows(x, extents, strides, pads)[..., :: dilation[0], :: dilation[1]]
+    pads = {"same": same_pads(size, extents, strides), "valid": [(0, 0)] * 2, "padded": [(1, 1), (2, 2)]}
+    taps = windows(x, extents, strides, pads[mode])[..., :: dilation[0], :: dilation[1]]
     each = np.einsum("nhwcij,ijck->nhwck", taps, weights)
     expected = each.reshape(*each.shape[:3], -1) if depthwise else each.sum(3)
     settings = {
@@ -68,11 +66,8 @@ def test_convolution(tmp_path_factory, size, kernel, strides, mode, dilated, dep
         **padding(mode, [1, 2]),
     }
     order = (0, 3, 1, 2) if planar else (0, 1, 2, 3)
-    shape = (
-        [(1, -1, -1, 3)[axis] for axis in order]
-        if dynamic and min(np.subtract(kernel, strides)) >= 0
-        else None
-    )
+    dynamic = dynamic and min(np.subtract(kernel, strides)) >= 0
+    shape = [(1, -1, -1, 3)[axis] for axis in order] if dynamic else None
 
     def build(uff, start):
         return uff.add("Conv", start, weights, inputs_orders=("NC+" if planar else "N+C", "+CK"), **settings)
@@ -101,10 +96,8 @@ def test_pooling(tmp_path_factory, size, kernel, strides, mode, func, dynamic):
 @given(pair(5, 9), pair(1, 4), pair(1, 3), st.booleans())
 def test_transposed_convolution_is_a_convolutions_gradient(tmp_path_factory, size, kernel, strides, same):
     pads = same_pads(size, kernel, strides) if same else [(0, 0)] * 2
-    x, weights = (
-        noise(1, *windows(np.zeros((1, *size, 1)), kernel, strides, pads).shape[1:3], 3),
-        noise(*kernel, 2, 3),
-    )
+    smaller = windows(np.zeros((1, *size, 1)), kernel, strides, pads).shape[1:3]
+    x, weights = noise(1, *smaller, 3), noise(*kernel, 2, 3)
     spread = np.pad(np.zeros((*size, 2)), [*pads, (0, 0)])
     for i, j in itertools.product(*map(range, x.shape[1:3])):
         spread[i * strides[0] :, j * strides[1] :][: kernel[0], : kernel[1]] += weights @ x[0, i, j]
@@ -192,8 +185,8 @@ def test_a_node_in_both_layouts(tmp_path, operation, others, settings, expected)
     def build(uff, start):
         return uff.add(operation, start, *(start if other is SAME else other for other in others), **settings)
 
-    for moved in (False, True):
-        assert_close(result(tmp_path, build, moved=moved), expected)
+    for after_conv in (False, True):
+        assert_close(result(tmp_path, build, after_conv=after_conv), expected)
 
 
 @pytest.mark.parametrize("orders", [("NC", "CK"), ("NC", "KC"), ("CN", "CK")])
@@ -222,7 +215,7 @@ def test_detection_heads_with_a_dynamic_batch(tmp_path):
         boxes = uff.add("Reshape", start, uff.add("Stack", batch, -1, 1, 4, axis=0))
         return uff.add("_FlattenConcat_TRT", boxes, boxes)
 
-    assert_close(result(tmp_path, build, moved=True), np.tile(X.reshape(2, -1, 1, 1), (1, 2, 1, 1)))
+    assert_close(result(tmp_path, build, after_conv=True), np.tile(X.reshape(2, -1, 1, 1), (1, 2, 1, 1)))
 
 
 @needs_tensorflow

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, Callable
 
 import numpy as np
 
-from trtdebug.model.importers.builder import Builder, Refusal
+from trtdebug.model.importers.builder import Builder, Refusal, Shape
 from trtdebug.model.importers.uff.context import Call
 from trtdebug.model.importers.uff.file import Node
 from trtdebug.model.importers.windows import Window, average_pool, max_pool, upsample_nearest
@@ -157,13 +158,13 @@ def pool(call: Call) -> str:
 
 def batch_norm(call: Call) -> str:
     nhwc = channels_last(call.node)
-    x, statistics = call.as_nchw(nhwc), call.first_inputs(5)[1:]
-    if any(call.builder.shape(tensor) == (0,) for tensor in statistics):
+    b, x, statistics = call.builder, call.as_nchw(nhwc), call.first_inputs(5)[1:]
+    if any(b.shape(tensor) == (0,) for tensor in statistics):
         raise Refusal("has no stored statistics: it was exported in training mode", "export it for inference")
     for tensor in statistics:
-        _check_channels(call, x, int(np.prod(call.builder.static_sizes(call.builder.shape(tensor)))))
+        _check_channels(call, x, math.prod(b.static_sizes(b.shape(tensor))))
     epsilon = call.node.get("epsilon", float, 1e-4)
-    return call.layouts.mark(call.builder.op("BatchNormalization", x, *statistics, epsilon=epsilon), nhwc)
+    return call.layouts.mark(b.op("BatchNormalization", x, *statistics, epsilon=epsilon), nhwc)
 
 
 def lrn(call: Call) -> str:
@@ -186,7 +187,7 @@ def resize(call: Call) -> str:
     grid = _sampling_grid(call.node)
     settings = {"coordinate_transformation_mode": grid, "mode": "linear"}
     if call.node.operation == "_ResizeNearestNeighbor":
-        if all(isinstance(size, int) for size in (*b.shape(x)[2:], *shape[2:])):
+        if _may_sample_on_borders(b.shape(x)[2:], shape[2:], grid):
             return call.layouts.mark(_gather_nearest(b, x, b.static_sizes(shape[2:]), grid))
         settings.update(mode="nearest", nearest_mode="floor" if grid == "asymmetric" else "round_prefer_ceil")
     return call.layouts.mark(b.op("Resize", x, "", "", target, shape=shape, **settings))
@@ -197,6 +198,12 @@ def _sampling_grid(node: Node) -> str:
     if node.get("align_corners", bool, False):
         return "align_corners"
     return "half_pixel" if node.get("half_pixel_centers", bool, False) else "asymmetric"
+
+
+def _may_sample_on_borders(old: Shape, new: Shape, grid: str) -> bool:
+    """Enlarging by whole factors is exact in any runtime. With dynamic sizes, there is no telling."""
+    sizes = [(a, b) for a, b in zip(old, new) if isinstance(a, int) and isinstance(b, int)]
+    return len(sizes) == 2 and (grid == "align_corners" or any(after % before for before, after in sizes))
 
 
 def _gather_nearest(b: Builder, x: str, sizes: list[int], grid: str) -> str:
