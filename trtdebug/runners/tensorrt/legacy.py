@@ -7,6 +7,7 @@ from typing import Any, Sequence
 from trtdebug.errors import InputError, SetupError
 from trtdebug.model.importers.uff.file import read_uff
 from trtdebug.model.model import Model
+from trtdebug.model.planar import Planar
 from trtdebug.runners.tensorrt.api import TensorRT
 from trtdebug.runners.tensorrt.profile import Profile
 
@@ -24,12 +25,16 @@ def native_order(trt: TensorRT, model: Model, profile: Profile, taps: Sequence[s
         nodes = read_uff(model.path)
         taps = [name for name in taps if name in nodes]
     shapes = {name: greatest for name, (_, _, greatest) in profile.shapes.items()}
+    channels_last = Planar(model).names
     return {
         "format": model.format,
         "files": [str(path.resolve()) for path in model.files[: 2 if model.format == "caffe" else 1]],
         "batch": max(shape[0] for shape in shapes.values()),
-        # The UFF parser wants C, H, W without the batch, although its graphs are NHWC.
-        "inputs": {name: [shape[-1], *shape[1:-1]] for name, shape in shapes.items()},
+        # The UFF parser wants C, H, W without the batch, even where its graph is NHWC.
+        "inputs": {
+            name: [shape[-1], *shape[1:-1]] if name in channels_last else shape[1:]
+            for name, shape in shapes.items()
+        },
         "outputs": [spec.name for spec in model.outputs],
         "taps": list(taps),
     }
