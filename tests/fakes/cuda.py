@@ -4,11 +4,16 @@ It insists on what the real one needs: a current context, live allocations.
 """
 
 import ctypes
+import threading
 
 import numpy as np
 
 allocations = {}
-context_stack = []
+context_stack = []  # the threads that have pushed a context
+
+
+def is_current():
+    return threading.get_ident() in context_stack
 
 
 class Error(Exception):
@@ -42,22 +47,22 @@ class Device:
 
 class Context:
     def push(self):
-        context_stack.append(self)
+        context_stack.append(threading.get_ident())
 
     def pop(self):
-        context_stack.pop()
+        context_stack.remove(threading.get_ident())
 
 
 class Stream:
     handle = 1
 
     def synchronize(self):
-        assert context_stack
+        assert is_current()
 
 
 class Allocation:
     def __init__(self, size):
-        assert context_stack and size > 0
+        assert is_current() and size > 0
         memory = np.full(size, 0xFF, np.uint8)
         self.address = memory.ctypes.data
         allocations[self.address] = memory
@@ -66,7 +71,7 @@ class Allocation:
         return self.address
 
     def free(self):
-        assert context_stack
+        assert is_current()
         del allocations[self.address]
 
 
@@ -74,10 +79,10 @@ mem_alloc = Allocation
 
 
 def memcpy_htod_async(target, values, stream):
-    assert context_stack and values.flags.c_contiguous and values.nbytes <= allocations[int(target)].size
+    assert is_current() and values.flags.c_contiguous and values.nbytes <= allocations[int(target)].size
     ctypes.memmove(int(target), values.ctypes.data, values.nbytes)
 
 
 def memcpy_dtoh_async(values, source, stream):
-    assert context_stack and values.nbytes <= allocations[int(source)].size
+    assert is_current() and values.nbytes <= allocations[int(source)].size
     ctypes.memmove(values.ctypes.data, int(source), values.nbytes)

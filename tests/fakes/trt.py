@@ -210,7 +210,7 @@ class Runtime:
         self.logger, self.generation = logger, generation
 
     def deserialize_cuda_engine(self, plan):
-        assert cuda.context_stack
+        assert cuda.is_current()
         end = HEADER + struct.unpack_from("<I", plan, 12)[0]
         settings = json.loads(plan[HEADER:end]) if end > HEADER else {}
         if settings.get("generation") != self.generation or plan[8] != 232:
@@ -320,7 +320,7 @@ class Execution:
         return self.latest[1]
 
     def execute_async_v3(self, stream):
-        assert cuda.context_stack
+        assert cuda.is_current()
         self.runs += 1
         outputs = dict(self.compute())
         first = next(iter(outputs))

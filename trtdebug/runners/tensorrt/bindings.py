@@ -31,13 +31,12 @@ class Binding:
     @property
     def spec(self) -> TensorSpec:
         """An axis that every profile fixes to one size counts as static."""
-        sizes = [{shape[axis] for p in self.profiles for shape in p} for axis in range(len(self.shape))]
-        shape = [
-            n if n >= 0 else seen.pop() if len(seen) == 1 else None for n, seen in zip(self.shape, sizes)
-        ]
-        return TensorSpec(
-            self.name, np.dtype("float32" if self.dtype == "bfloat16" else self.dtype), tuple(shape)
-        )
+        shape = tuple(size if size >= 0 else self._only_size(axis) for axis, size in enumerate(self.shape))
+        return TensorSpec(self.name, np.dtype("float32" if self.dtype == "bfloat16" else self.dtype), shape)
+
+    def _only_size(self, axis: int) -> int | None:
+        sizes = {shape[axis] for profile in self.profiles for shape in profile}
+        return sizes.pop() if len(sizes) == 1 else None
 
     def fits(self, shape: Sequence[int], profile: int) -> bool:
         low, _, high = self.profiles[profile] if self.profiles else (self.shape,) * 3

@@ -6,10 +6,9 @@ import hashlib
 import json
 import os
 import time
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Mapping, Sequence
+from typing import Any, Collection, Mapping, Sequence
 
 from trtdebug.errors import InputError, SetupError
 from trtdebug.files import existing_file
@@ -93,9 +92,12 @@ def _build(
 
 
 def _machine(trt: TensorRT) -> list[str | None]:
-    gpu = None
-    with suppress(*([SetupError] if trt.rtx else [])):  # only RTX builds without a GPU
-        gpu = open_gpu().identity
+    try:
+        gpu: str | None = open_gpu().identity
+    except SetupError:
+        if not trt.rtx:  # only RTX builds without a GPU
+            raise
+        gpu = None
     return [trt.backend, trt.version, gpu, os.environ.get("NVIDIA_TF32_OVERRIDE")]
 
 
@@ -130,17 +132,20 @@ def _order(
     order.scales = dict(scales)
     # Where FP16 is allowed TF32 kernels seldom win, and timing them takes a tenth of the build.
     order.tf32 = order.tf32 and wanted != {"fp16"}
-    if own_types and declared:
-        data = data_tensors(model.graph)
-        wide = [
-            node for node in model.graph.node if node.name not in declared and data.intersection(node.output)
-        ]
-        typed = {"Cast", "QuantizeLinear", "DequantizeLinear"}
-        order.pinned = [
-            name for node in wide if node.op_type not in typed for name in (node.name, *node.output)
-        ]
-        order.flags += ["OBEY_PRECISION_CONSTRAINTS"] if order.pinned else []
+    order.pinned = _kept_in_fp32(model, declared) if own_types and declared else []
+    if order.pinned:
+        order.flags.append("OBEY_PRECISION_CONSTRAINTS")
     return order
+
+
+def _kept_in_fp32(model: Model, narrow_nodes: Collection[str]) -> list[str]:
+    """The other nodes and their outputs: the parser names a layer after either."""
+    data, names = data_tensors(model.graph), []
+    for node in model.graph.node:
+        converts = node.op_type in ("Cast", "QuantizeLinear", "DequantizeLinear")
+        if node.name not in narrow_nodes and not converts and data.intersection(node.output):
+            names += [node.name, *node.output]
+    return names
 
 
 def _typed(trt: TensorRT, model: Model, precision: str, scales: Mapping[str, float]) -> Model:

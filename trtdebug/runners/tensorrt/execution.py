@@ -37,14 +37,13 @@ class Execution:
         for name, binding in self.inputs.items():
             self._shapes[name] = feeds[name].shape
             stored = self._host[name] = binding.pack(feeds[name])
-            self._bind(
-                name,
-                stored.ctypes.data if binding.on_host else self._buffers[name].upload(stored, self._stream),
-            )
+            if binding.on_host:
+                self._bind(name, stored.ctypes.data)
+            else:
+                self._bind(name, self._buffers[name].upload(stored, self._stream))
             if not self._implicit and -1 in binding.shape:
-                self._check(
-                    self._context.set_input_shape(name, feeds[name].shape), f"take the shape of {name}"
-                )
+                accepted = self._context.set_input_shape(name, feeds[name].shape)
+                self._check(accepted, f"take the shape of {name}")
         for name, binding in self.outputs.items():
             self._shapes[name] = (self._batch, *binding.shape[1:]) if self._implicit else self._shape(name)
             if -1 in self._shapes[name]:  # it depends on the data, as after NonZero or NMS

@@ -27,6 +27,7 @@ _NARROW_KERNEL = re.compile(r"_(b?f16|fp16|h884|h1688|h16816)")
 _TWO_CASTS = re.compile(r"__myl_\w*Cas\w*Cas")
 _COPIES = {"Reformat", "NoOp", "Constant", "shape_call", "signal", "wait", "memcpy"}
 _ONNX_NODE = re.compile(r"\[ONNX Layer: (.*)\]", re.DOTALL)
+_BETWEEN_NODES = re.compile(r" \+ | \|\| |, |PWN\(|\)+(?=$|,| )")  # a + b, a || b and PWN(a, b)
 
 
 @dataclass(frozen=True)
@@ -69,19 +70,22 @@ def _layer(entry: dict[str, Any]) -> Layer:
     precision = coarsest(*known) if known else None
     if precision == "fp32" and "tf32" in str(entry.get("TacticName", "")).lower():
         precision = "tf32"
-    sources = [_ONNX_NODE.fullmatch(part) for part in re.split("[\x1e\x1f]", str(entry.get("Metadata", "")))]
-    nodes = [source[1] for source in sources if source] or re.split(
-        r" \+ | \|\| |, |PWN\(|\)+(?=$|,| )", name
-    )
     return Layer(
         name,
         str(entry.get("LayerType", "")),
         precision,
-        tuple(node for node in nodes if node),
+        _nodes(name, str(entry.get("Metadata", ""))),
         tuple(str(tensor.get("Name", "")) for tensor in entry.get("Outputs", [])),
         opaque="ForeignNode[" in name,
         doubtful=precision in (None, "fp32", "tf32") and _may_be_narrow(entry, tensors, types),
     )
+
+
+def _nodes(name: str, metadata: str) -> tuple[str, ...]:
+    """From 8.6 on the metadata lists a layer's ONNX nodes. Before, only its name does."""
+    sources = [_ONNX_NODE.fullmatch(part) for part in re.split("[\x1e\x1f]", metadata)]
+    nodes = [source[1] for source in sources if source] or _BETWEEN_NODES.split(name)
+    return tuple(node for node in nodes if node)
 
 
 def _type_text(tensor: dict[str, Any]) -> str:

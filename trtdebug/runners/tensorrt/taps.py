@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Sequence
 
+from onnx import NodeProto
+
 from trtdebug.model.cut import Cutter
 from trtdebug.model.graph import consumers
 from trtdebug.model.model import Model
@@ -23,13 +25,12 @@ def fused_ends(model: Model, layers: Sequence[Layer]) -> list[str]:
     written = {name for layer in layers for name in layer.outputs}
     written.update(value.name for value in model.graph.output)
 
+    def is_apart(maker: NodeProto, user: NodeProto) -> bool:
+        if maker.name in layer_of and user.name in layer_of:
+            return layer_of[maker.name] != layer_of[user.name]
+        return user.op_type in PRODUCTS
+
     def ends_a_layer(name: str) -> bool:
-        own = layer_of.get(cutter.made_by[name].name)
-        return any(
-            layer_of[user.name] != own
-            if own is not None and user.name in layer_of
-            else user.op_type in PRODUCTS
-            for user in users.get(name, [])
-        )
+        return any(is_apart(cutter.made_by[name], user) for user in users.get(name, []))
 
     return [name for name in observable(cutter, floats_only=True) if name in written or ends_a_layer(name)]
