@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import uuid
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Iterable, Iterator, Union
+from typing import Any, Iterable, Iterator, Union
 
 from trtdebug.errors import InputError, SetupError
 
 PathLike = Union[str, "os.PathLike[str]"]
 
 MAX_TEXT_BYTES = 64 << 20
+IMAGE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".ppm", ".pgm", ".pbm", ".pnm"}
+    | {".tif", ".tiff", ".webp", ".jp2"}
+)
 
 
 def cache_folder() -> Path:
@@ -21,6 +26,24 @@ def cache_folder() -> Path:
     import platformdirs
 
     return Path(os.environ.get("TRTDEBUG_CACHE") or platformdirs.user_cache_dir("trtdebug"))
+
+
+def is_image_file(path: Path) -> bool:
+    return path.suffix.lower() in IMAGE_SUFFIXES
+
+
+def is_hidden(name: str) -> bool:
+    """What systems and archives leave in a folder, and users do not see there."""
+    return name.startswith((".", "__MACOSX"))
+
+
+def natural_order(path: Path) -> tuple[list[Any], str]:
+    """frame2 before frame10, and the same on every machine.
+
+    Images and their recorded outputs pair up by it.
+    """
+    parts = re.split(r"([0-9]+)", str(path).casefold())
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)], str(path)
 
 
 def existing_file(path: PathLike) -> Path:

@@ -3,7 +3,7 @@ import pytest
 
 from tests.tensors.samples import assert_frames, spec, values
 from trtdebug.errors import InputError
-from trtdebug.preprocess.decode import IMAGE_SUFFIXES
+from trtdebug.files import IMAGE_SUFFIXES
 from trtdebug.tensors.read import is_tensor_file, read_tensors
 
 X, Y = values(1, 7), values(1, 7, seed=1)

@@ -6,7 +6,6 @@ import struct
 import warnings
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Iterator
 
 import numpy as np
@@ -18,10 +17,6 @@ from trtdebug.preprocess.recipe import Size
 
 MAX_PIXELS = 1 << 27  # above a 108-megapixel photo
 
-IMAGE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".ppm", ".pgm", ".pbm", ".pnm"}
-    | {".tif", ".tiff", ".webp", ".jp2"}
-)
 # Pillow would also take PostScript, which is a program. The first five load with no further plugins.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000")
 
@@ -61,10 +56,6 @@ class Header:
             "16-bit values were cut to their top 8 bits, as cv2.imread does": self.mode.startswith("I"),
         }
         return [remark for remark, true in applies.items() if true]
-
-
-def is_image_file(path: Path) -> bool:
-    return path.suffix.lower() in IMAGE_SUFFIXES
 
 
 def read_header(path: PathLike) -> Header:

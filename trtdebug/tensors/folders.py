@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Sequence
 
 from trtdebug.errors import InputError
+from trtdebug.files import is_hidden, is_image_file, natural_order
 from trtdebug.tensors import deepstream, onnx_tensor, trtexec
 from trtdebug.tensors.captures import is_capture, read_capture
 from trtdebug.tensors.dumps import is_dump, read_dump
 from trtdebug.tensors.entries import Record
-from trtdebug.tensors.formats import IMAGE_SUFFIXES, Request, read_file, recognise
+from trtdebug.tensors.formats import Request, read_file, recognise
 from trtdebug.tensors.matching import named_like
 
 _TRAILING_NUMBER = re.compile(r"[\W_]*\d+\W*$")
@@ -23,7 +24,7 @@ def holds_tensors(folder: Path) -> bool:
     if is_dump(folder) or is_capture(folder) or _test_sets(folder):
         return True
     files = _files(folder) or [file for part in _subfolders(folder) for file in _files(part)]
-    return not any(file.suffix.lower() in IMAGE_SUFFIXES for file in files) and any(map(recognise, files))
+    return not any(map(is_image_file, files)) and any(map(recognise, files))
 
 
 def read_folder(folder: Path, request: Request) -> list[Record]:
@@ -51,7 +52,7 @@ def _read_files(folder: Path, request: Request) -> list[Record]:
         return trtexec.read_bindings(folder.name, kinds["trtexec"])
     if any(onnx_tensor.TEST_FILE.fullmatch(file.name) for file in kinds["onnx"]):
         return [Record(folder.name, [onnx_tensor.entry(file) for file in kinds["onnx"]])]
-    files = sorted((file for kind in kinds if kind for file in kinds[kind]), key=_natural_order)
+    files = sorted((file for kind in kinds if kind for file in kinds[kind]), key=natural_order)
     records = [record for file in files for record in read_file(file, request)]
     entries = [entry for record in records for entry in record.entries]
     unnamed = all(entry.naming == "none" and entry.format != "npz" for entry in entries)
@@ -71,7 +72,7 @@ def _named_after_tensors(stems: Sequence[str], tensors: Sequence[str]) -> bool:
 
 
 def _test_sets(folder: Path) -> list[Path]:
-    return sorted(folder.glob("test_data_set_*"), key=_natural_order)
+    return sorted(folder.glob("test_data_set_*"), key=natural_order)
 
 
 def _files(folder: Path) -> list[Path]:
@@ -83,11 +84,5 @@ def _subfolders(folder: Path) -> list[Path]:
 
 
 def _visible(folder: Path) -> list[Path]:
-    paths = (path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
-    return sorted(paths, key=_natural_order)
-
-
-def _natural_order(path: Path) -> tuple[list[int | str], str]:
-    """frame2 before frame10, in any letter case. Images have this order, and pair with tensors by place."""
-    parts = re.split(r"([0-9]+)", path.name.casefold())
-    return [int(part) if place % 2 else part for place, part in enumerate(parts)], path.name
+    paths = (path for path in folder.iterdir() if not is_hidden(path.name))
+    return sorted(paths, key=natural_order)

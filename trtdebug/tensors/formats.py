@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Mapping, Sequence
 
 from trtdebug.errors import InputError
-from trtdebug.files import existing_file
+from trtdebug.files import IMAGE_SUFFIXES, existing_file
 from trtdebug.model.engine_format import ENGINE_MAGIC, ENGINE_SUFFIXES
 from trtdebug.model.spec import TensorSpec
 from trtdebug.tensors import deepstream, npy, onnx_tensor, printed, trtexec
@@ -18,10 +18,6 @@ from trtdebug.tensors.json_outline import PAYLOAD_START, outline
 from trtdebug.tensors.npz import read_npz
 from trtdebug.tensors.polygraphy_json import read_polygraphy
 
-IMAGE_SUFFIXES = {
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".jp2", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
-    *(".ppm", ".pgm", ".pbm", ".pnm"),
-}
 _RAW_SUFFIXES = {".dat", ".tensor", ".f32", ".f16", ".fp32", ".fp16"}  # beside .raw and .bin
 _TEXT_SUFFIXES = {".txt", ".csv", ".tsv"}
 _PICKLE_SUFFIXES = {".pkl", ".pickle", ".pt", ".pth", ".joblib"}

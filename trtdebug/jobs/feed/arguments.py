@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Iterator, Mapping, Sequence
@@ -11,10 +10,9 @@ from typing import Any, Iterator, Mapping, Sequence
 import numpy as np
 
 from trtdebug.errors import InputError
-from trtdebug.files import existing_file
+from trtdebug.files import existing_file, is_hidden, is_image_file, natural_order
 from trtdebug.jobs.feed.sample import Notes
 from trtdebug.model.spec import TensorSpec
-from trtdebug.preprocess.decode import is_image_file
 from trtdebug.preprocess.settings import quoted
 from trtdebug.text import count, listing, suggestion
 
@@ -43,12 +41,6 @@ def sort_arguments(inputs: Any, specs: Sequence[TensorSpec], notes: Notes) -> li
         inputs = [inputs]
     names = [spec.name for spec in specs]
     return [_argument(name, value, notes) for item in inputs or () for name, value in _named(item, names)]
-
-
-def natural_order(path: Path) -> tuple[list[Any], str]:
-    """frame2 before frame10, and the same on every machine."""
-    parts = re.split(r"([0-9]+)", str(path).casefold())
-    return [int(part) if place % 2 else part for place, part in enumerate(parts)], str(path)
 
 
 def _named(item: Any, names: list[str]) -> Iterator[tuple[str | None, Any]]:
@@ -101,8 +93,8 @@ def _images_in(folder: Path, notes: Notes) -> list[Path]:
     images: list[Path] = []
     others: list[str] = []
     for root, folders, files in os.walk(folder, onerror=_unreadable):
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
-        paths = [Path(root, name) for name in files if not name.startswith(".")]
+        folders[:] = [name for name in folders if not is_hidden(name)]
+        paths = [Path(root, name) for name in files if not is_hidden(name)]
         images += filter(is_image_file, paths)
         others += [path.name for path in paths if not is_image_file(path)]
         if Path(root) != folder:

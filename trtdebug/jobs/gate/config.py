@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any, Callable, Mapping
 
 from trtdebug.errors import InputError
-from trtdebug.files import PathLike, read_text
-from trtdebug.jobs.feed.arguments import natural_order
+from trtdebug.files import PathLike, natural_order, read_text
 from trtdebug.jobs.options import split_options
 from trtdebug.jobs.samples import FeedOptions
 from trtdebug.judge.task import Hints
