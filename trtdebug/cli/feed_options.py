@@ -17,7 +17,7 @@ feed_options = group(
         "--scale", metavar="A[,B,C]", help="In (pixel * scale - mean) / std. 1/255 may be written so."
     ),
     click.option("--mean", metavar="A[,B,C]", help="In the model's channel order; or Caffe's .binaryproto."),
-    click.option("--std", metavar="A[,B,C]", help="In the model's channel order; or Caffe's .binaryproto."),
+    click.option("--std", metavar="A[,B,C]", help="In the model's channel order."),
     click.option("--color", metavar="rgb|bgr|gray", help="The channel order that the model takes."),
     click.option("--fit", metavar="stretch|crop|letterbox", help="How an image gets the model's size."),
     click.option(
