@@ -4,28 +4,27 @@ from __future__ import annotations
 
 import os
 from itertools import zip_longest
-from typing import Iterator
+from typing import Iterator, Sequence
 
 import click
 
 from trtdebug.errors import TrtdebugError
-from trtdebug.report import Box, Finding, Prediction, Report, Table
+from trtdebug.report import Box, Finding, LayerResult, Prediction, Report, Table, TensorResult
 from trtdebug.text import listing, printable
 
 _MOST_RESULTS, _MOST_ROWS = 6, 30
+_LABEL_WIDTH = 9  # at least, so that most blocks line up with each other too
 _CODE_ORDER = ("python", "cpp", "nvinfer", "trtexec")
 
 
 def print_report(report: Report) -> None:
     colour = "red" if not report.passed else "yellow" if report.backend == "emulated" else "green"
+    remarks = [*report.about.items(), *(("note", note) for note in report.notes)]
     blocks = [
         [click.style(report.headline, colour, bold=True) + printable(f"  {report.summary}")],
-        *(list(_finding(finding, report.findings[:place])) for place, finding in enumerate(report.findings)),
+        *(_finding(finding, report.findings[:place]) for place, finding in enumerate(report.findings)),
         *(list(_table(table)) for table in (*_results(report), *report.tables) if table.rows),
-        [
-            *(_labelled(label, text) for label, text in report.about.items()),
-            *(_labelled("note", note) for note in report.notes),
-        ],
+        _labelled(remarks),
     ]
     # Lines are left unbroken, so that a command or a fix can be copied whole.
     _echo("\n\n".join("\n".join(block) for block in blocks if block))
@@ -34,29 +33,34 @@ def print_report(report: Report) -> None:
 def print_error(error: TrtdebugError) -> None:
     cause = f" ({error.cause})" if error.cause else ""
     lines = [f"{click.style(f'error{cause}:', 'red', bold=True)} {printable(error.message)}"]
-    _echo("\n".join(lines + ([_labelled("fix", error.fix)] if error.fix else [])), err=True)
+    _echo("\n".join(lines + _labelled([("fix", error.fix)] if error.fix else [])), err=True)
 
 
 def _echo(text: str, err: bool = False) -> None:
     click.echo(text, err=err, color=False if os.environ.get("NO_COLOR") else None)
 
 
-def _labelled(label: str, text: str) -> str:
-    return click.style(f"  {printable(label):<9} ", dim=True) + printable(text).replace("\n", "\n" + " " * 12)
+def _labelled(entries: Sequence[tuple[str, str]]) -> list[str]:
+    """Each text after its label, and all of them starting in one column."""
+    labels = [printable(label) for label, _ in entries]
+    width = max([_LABEL_WIDTH, *map(len, labels)])
+    margin = "\n" + " " * (width + 3)
+    return [
+        click.style(f"  {label:<{width}} ", dim=True) + printable(text).replace("\n", margin)
+        for label, (_, text) in zip(labels, entries)
+    ]
 
 
-def _finding(finding: Finding, earlier: list[Finding]) -> Iterator[str]:
+def _finding(finding: Finding, earlier: list[Finding]) -> list[str]:
     kind = "node " if finding.details.get("node") == finding.where else ""
-    yield click.style(finding.cause, bold=True) + printable(
-        f" ({finding.certainty}) at {kind}{finding.where}"
-    )
-    yield _labelled("evidence", finding.evidence)
-    yield _labelled("fix", finding.fix)
+    place = printable(f" ({finding.certainty}) at {kind}{finding.where}")
     code = dict(finding.details.get("code", {}))
     for other in earlier:  # one snippet can mend two faults
         shared = code.items() & other.details.get("code", {}).items()
         code.update({language: f"as for {other.cause}" for language, text in shared if "\n" in text})
-    yield from (_labelled(language, code[language]) for language in _CODE_ORDER if language in code)
+    entries = [("evidence", finding.evidence), ("fix", finding.fix)]
+    entries += [(language, code[language]) for language in _CODE_ORDER if language in code]
+    return [click.style(finding.cause, bold=True) + place, *_labelled(entries)]
 
 
 def _table(table: Table) -> Iterator[str]:
@@ -76,29 +80,39 @@ def _table(table: Table) -> Iterator[str]:
 
 
 def _results(report: Report) -> Iterator[Table]:
-    tensors = sorted(report.tensors, key=lambda t: (t.ok, -t.error / t.budget if t.budget > 0 else 0))
-    rows = [
-        [t.name, f"{t.error:.2g}", "-", f"ok: {t.details['excused']}"]
-        if "excused" in t.details
-        else [t.name, f"{t.error:.2g}", f"{t.budget:.2g}", "ok" if t.ok else t.problem or "over budget"]
-        for t in tensors
-    ]
+    rows = [_tensor_row(tensor) for tensor in sorted(report.tensors, key=_worst_first)]
     yield Table("", ["tensor", "error", "budget", ""], _first(rows, _MOST_RESULTS))
 
-    layers = sorted(report.layers, key=lambda r: (r.ok, -r.error / r.budget if r.budget > 0 else 0))
-    rows = [
-        [listing(r.nodes, 2), *(f"{x:.2g}" for x in (r.error, r.budget, r.inherited, r.inherited_budget))]
-        for r in layers
-    ]
+    rows = [_layer_row(layer) for layer in sorted(report.layers, key=_worst_first)]
     yield Table("", ["layer", "own error", "budget", "inherited", "budget"], _first(rows, _MOST_RESULTS))
 
-    columns = [[_box(box) for box in boxes] for boxes in report.boxes.values()]
-    rows = [list(row) for row in zip_longest(*columns, fillvalue="")]
+    rows = _side_by_side([list(map(_box, boxes)) for boxes in report.boxes.values()])
     yield Table("", list(report.boxes), _first(rows, _MOST_RESULTS))
 
-    sides = {side: ranking for side, ranking in report.predictions.items() if ranking}
-    columns = [[_prediction(p) for p in ranking] for ranking in sides.values()]
-    yield Table("", list(sides), [list(row) for row in zip_longest(*columns, fillvalue="")])
+    sides = {side: list(map(_prediction, ranking)) for side, ranking in report.predictions.items() if ranking}
+    yield Table("", list(sides), _side_by_side(list(sides.values())))
+
+
+def _worst_first(result: TensorResult | LayerResult) -> tuple[bool, float]:
+    return result.ok, -result.error / result.budget if result.budget > 0 else 0
+
+
+def _tensor_row(tensor: TensorResult) -> list[str]:
+    if "excused" in tensor.details:
+        return [tensor.name, f"{tensor.error:.2g}", "-", f"ok: {tensor.details['excused']}"]
+    tipped = tensor.details.get("borderline")
+    passed = f"ok: {tipped} came or went on a threshold or a tie" if tipped else "ok"
+    verdict = passed if tensor.ok else tensor.problem or "over budget"
+    return [tensor.name, f"{tensor.error:.2g}", f"{tensor.budget:.2g}", verdict]
+
+
+def _layer_row(layer: LayerResult) -> list[str]:
+    numbers = layer.error, layer.budget, layer.inherited, layer.inherited_budget
+    return [listing(layer.nodes, 2), *(f"{number:.2g}" for number in numbers)]
+
+
+def _side_by_side(columns: list[list[str]]) -> list[list[str]]:
+    return [list(row) for row in zip_longest(*columns, fillvalue="")]
 
 
 def _first(rows: list[list[str]], most: int) -> list[list[str]]:
