@@ -37,14 +37,22 @@ def lists_in(outputs: Outputs, selected: Collection[str], hints: Hints) -> list[
     return [layout for layout in lists if hints.task in ("auto", "detect") or layout.names[0] in selected]
 
 
-def recognise(outputs: Outputs, feeds: Outputs, hints: Hints, lists: Sequence[RowLayout]) -> Task | None:
+def recognise(
+    outputs: Outputs, feeds: Outputs, hints: Hints, lists: Sequence[RowLayout], selected: Collection[str] = ()
+) -> Task | None:
     """A task that the user states must be found. Otherwise the surest signs are tried first."""
     size = input_size(feeds)
+    # Scores and vectors have a row for each picture, unlike a list of the entries that a graph selects.
+    batches = {values.shape[:1] for values in feeds.values()}
+    listed = [
+        name for name, values in outputs.items() if name in selected and values.shape[:1] not in batches
+    ]
+    vectors = {name: values for name, values in outputs.items() if name not in listed or hints.task != "auto"}
     finders = (
         ("detect", lambda: find_detector(outputs, lists, size, hints)),
-        ("classify", lambda: find_classifier(outputs, hints, sure=True)),
-        ("embed", lambda: find_encoder(outputs, hints)),
-        ("classify", lambda: find_classifier(outputs, hints, sure=False)),
+        ("classify", lambda: find_classifier(vectors, hints, sure=True)),
+        ("embed", lambda: find_encoder(vectors, hints)),
+        ("classify", lambda: find_classifier(vectors, hints, sure=False)),
         ("segment", lambda: find_segmenter(outputs, size, hints)),
     )
     for name, find in finders:

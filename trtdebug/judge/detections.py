@@ -13,7 +13,7 @@ from trtdebug.judge.borderline import Doubt, ask_draws, guess_thresholds, withou
 from trtdebug.judge.classes import CLEAR_LEAD
 from trtdebug.judge.metrics import norm, relative_error
 from trtdebug.judge.pairing import pair_rows, unpaired
-from trtdebug.judge.rows import Outputs, RowLayout, is_whole
+from trtdebug.judge.rows import Outputs, RowLayout, is_whole, row_text
 from trtdebug.judge.tensor import ELEMENTS, NOT_FINITE, OVERALL, ROUNDING, SHAPE, Tolerance, judge_tensor
 from trtdebug.report import TensorResult
 from trtdebug.text import count
@@ -196,16 +196,16 @@ class Detections:
         want, name = self.want, self.layout.names[0]
         wrong, total = max(len(doubt.missing), len(doubt.extra)), max(len(want), len(got))
         if not len(doubt.extra):
-            words = f"missing, such as {_row_text(want[doubt.missing[0]])}"
+            words = f"missing, such as {row_text(want[doubt.missing[0], :-1])}"
         elif not len(doubt.missing):
-            words = f"not in the reference, such as {_row_text(got[doubt.extra[0]])}"
+            words = f"not in the reference, such as {row_text(got[doubt.extra[0], :-1])}"
         else:
             row = got[doubt.extra[0]]
             off = np.abs(want[doubt.missing] - row) / np.maximum(limits[doubt.missing], 1e-9)
             nearest = int(np.log1p(off).sum(axis=1).argmin())
             column = int(off[nearest].argmax())
             name = next((part.name for part, columns in self.layout.spans() if column in columns), name)
-            words = f"off, such as {_row_text(row)} for {_row_text(want[doubt.missing[nearest]])}"
+            words = f"off, such as {row_text(row[:-1])} for {row_text(want[doubt.missing[nearest], :-1])}"
         result = results[name]
         result.error, result.details["wrong"] = max(result.error, wrong / total), wrong
         _fail(result, ROUNDING if doubt.reproduced else ELEMENTS, f"{wrong} of {count(total, 'row')} {words}")
@@ -233,7 +233,3 @@ class Detections:
 
 def _fail(result: TensorResult, kind: str, problem: str) -> None:
     result.ok, result.problem, result.details["kind"] = False, problem, kind
-
-
-def _row_text(row: np.ndarray) -> str:
-    return f"[{' '.join(f'{value:.4g}' for value in row[:-1][:7])}{' ...' if len(row) > 8 else ''}]"

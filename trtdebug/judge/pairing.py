@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+from typing import Tuple
+
 import numpy as np
 
 from trtdebug.judge.boxes import cheapest_pairs
 
 _PAIRS_AT_ONCE = 1 << 20
 
+# The rows of one table, and their partners in the other.
+Pairs = Tuple[np.ndarray, np.ndarray]
 
-def pair_rows(a: np.ndarray, b: np.ndarray, limits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+
+def pair_rows(a: np.ndarray, b: np.ndarray, limits: np.ndarray) -> Pairs:
     """Rows of `a` and `b` that are within `limits` in every column, the nearest first and each row once.
 
     `limits` holds one number for each column, or one for each value of `a`.
@@ -33,7 +38,9 @@ def _within(a: np.ndarray, b: np.ndarray, limits: np.ndarray) -> tuple[np.ndarra
     """Every pair within the limits, with its distance. Only rows that are near in one column are compared."""
     if not len(a) or not len(b):
         return np.empty(0, int), np.empty(0, int), np.empty(0)
-    key = int(np.argmax(a.std(axis=0) / np.maximum(limits.mean(axis=0), 1e-30) * (limits.max(axis=0) > 0)))
+    # The column that spreads the rows best. One with no limit holds whole numbers.
+    reach = limits.mean(axis=0)
+    key = int(np.argmax(a.std(axis=0) / np.where(reach > 0, reach, 0.5)))
     order = np.argsort(b[:, key])
     low = np.searchsorted(b[order, key], a[:, key] - limits[:, key], "left")
     near = np.searchsorted(b[order, key], a[:, key] + limits[:, key], "right") - low

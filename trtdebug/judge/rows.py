@@ -10,12 +10,12 @@ from typing import Collection, Iterator, Mapping
 import numpy as np
 
 from trtdebug.judge.boxes import Boxes, likely_convention, to_corners
-from trtdebug.model.graph import all_nodes, reads, subgraphs
+from trtdebug.model.graph import all_nodes, data_tensors, reads, subgraphs
 from trtdebug.model.model import Model
 
 Outputs = Mapping[str, np.ndarray]
 
-_SELECTS = re.compile(r"^(TopK|NonZero|Compress)$|NonMaxSuppression|NMS")
+_SELECTS = re.compile(r"^(TopK|NonZero|Compress|Unique)$|NonMaxSuppression|NMS")
 _COUNT, _SCORE, _CLASS, _IMAGE = (
     re.compile(words, re.IGNORECASE)
     for words in ("num|count|valid", "scor|conf|prob", "cl(as)?s|label", "batch")
@@ -34,9 +34,11 @@ _COLUMNS: dict[int, list[tuple[int, int | None, int | None, int | None]]] = {
 def selected_outputs(model: Model) -> frozenset[str]:
     """The outputs that depend on a choice of rows, such as NMS makes."""
     chosen: set[str] = set()
+    data = data_tensors(model.graph)  # older exporters write a range as NonZero of a constant
     for node in model.graph.node:
         steps = [node, *(step for inner in subgraphs(node) for step in all_nodes(inner))]
-        if any(_SELECTS.search(step.op_type) for step in steps) or not chosen.isdisjoint(reads(node)):
+        selects = any(_SELECTS.search(step.op_type) for step in steps) and not data.isdisjoint(node.output)
+        if selects or not chosen.isdisjoint(reads(node)):
             chosen.update(node.output)
     return frozenset(value.name for value in model.graph.output if value.name in chosen)
 
@@ -96,6 +98,11 @@ class RowLayout:
             yield part, range(start, start + part.width)
             start += part.width
 
+    def is_misread(self, outputs: Outputs) -> bool:
+        """Whether another run has rows of another width, so that the entries lie along another axis."""
+        main = self.parts[0]
+        return main.name in outputs and main.rows_in(outputs[main.name].shape) is None
+
     def read(self, outputs: Outputs) -> np.ndarray | None:
         """The table without its padding, or None if `outputs` are not laid out this way."""
         if any(name not in outputs for name in self.names):
@@ -142,6 +149,11 @@ def is_whole(values: np.ndarray) -> bool:
     return values.dtype.kind != "f" or bool((values == np.rint(values)).all())
 
 
+def row_text(row: np.ndarray) -> str:
+    numbers = " ".join(f"{value:.0f}" if is_whole(value) else f"{value:.4g}" for value in row[:7])
+    return f"[{numbers}{' ...' if len(row) > 7 else ''}]"
+
+
 def _detections(name: str, outputs: Outputs, selected: bool, stated: bool) -> RowLayout | None:
     shape = outputs[name].shape
     if len(shape) < 2 or shape[-1] < 4 or 0 in shape[:-2] or sum(n > 1 for n in shape[:-2]) > 1:
@@ -158,6 +170,8 @@ def _detections(name: str, outputs: Outputs, selected: bool, stated: bool) -> Ro
     if not fitting:
         return None
     layout = min(fitting, key=lambda layout: _doubts(layout, table))
+    if layout.parts[0].whole and "box" not in name.lower() and (layout.score is None or shape[-1] > 7):
+        return None  # indices, such as NonZero gives
     ranked = _is_ranked(layout, table)
     live = layout.read(outputs)
     assert live is not None
