@@ -12,9 +12,12 @@ from trtdebug.judge.budget import envelope, harshest_level, noise_level, scatter
 from trtdebug.judge.classes import Classifier, check_decision
 from trtdebug.judge.decisions import lists_in, recognise
 from trtdebug.judge.detections import Detections
+from trtdebug.judge.entries import Evidence
 from trtdebug.judge.rows import RowLayout, selected_outputs
+from trtdebug.judge.selections import MOST_VALUES, jittered, judge_selected, varies
 from trtdebug.judge.task import Hints
 from trtdebug.judge.tensor import ELEMENTS, OVERALL, ROUNDING, Tolerance, is_hopeless, judge_tensor
+from trtdebug.model.floats import BITS
 from trtdebug.model.model import Model
 from trtdebug.model.spec import Tensors
 from trtdebug.report import TensorResult
@@ -122,7 +125,7 @@ class Expectation:
         hints = hints or (oracle.hints if oracle else None) or Hints()
         self._draws = dict(recorded or {})
         self.lists = lists_in(outputs, self._selected, hints)
-        self.task = recognise(outputs, feeds, hints, self.lists)
+        self.task = recognise(outputs, feeds, hints, self.lists, self._selected)
 
     def draws(self, precision: str) -> list[Tensors]:
         if self.tolerance.given:
@@ -152,6 +155,8 @@ class Expectation:
             results.update({result.name: result for result in self._rows(layout, actual, precision)})
         for name in self.outputs:
             results[name] = results.get(name) or self._tensor(name, actual, precision)
+        if self._selected:
+            results.update(self._entries(results, actual, precision))
         return [results[name] for name in self.outputs]
 
     def check_decision(self, result: TensorResult, actual: np.ndarray) -> None:
@@ -166,6 +171,8 @@ class Expectation:
         self._second_opinion(precision)
         draws = self._draws[precision]
         listed = {name for layout in self.lists for name in layout.names}
+        if any(varies(name, self.outputs, [*draws.fine, *draws.coarse]) for name in self._selected):
+            listed.update(self._selected)
         if any(name in self._selected for name in listed):
             list(self._witnesses(precision))
         kept = Draws(noise=dict(draws.noise))
@@ -215,10 +222,15 @@ class Expectation:
         taken = self._draws.setdefault(precision, Draws()).witnesses
         yield from list(taken)
         ladder = _NARROW_LADDER if precision in ("bf16", "int8") else _LADDER
+        detections = any(layout.score is not None for layout in self.lists)
+        jitter = 2.0 ** -BITS[precision] if precision in BITS and not detections else 0
         while self._oracle is not None and len(taken) < _WITNESSES:
             coarser = ladder[len(taken) % len(ladder)]
             weights = _weight_draw(precision, len(taken) * (_SECOND_OPINIONS + 1) // _WITNESSES)
-            taken.append(self._oracle.emulation(precision, weights).run(self.feeds, len(taken) + 1, coarser))
+            feeds = jittered(self.feeds, coarser * jitter, len(taken)) if jitter else self.feeds
+            if jitter and len(taken) % 2:  # coarse rounding ties close rivals, and lets neither win
+                feeds, coarser = jittered(self.feeds, 2 * coarser * jitter, len(taken)), 1.0
+            taken.append(self._oracle.emulation(precision, weights).run(feeds, len(taken) + 1, coarser))
             yield taken[-1]
 
     def _tensor(self, name: str, actual: Mapping[str, np.ndarray], precision: str) -> TensorResult:
@@ -246,6 +258,32 @@ class Expectation:
             # TopK's values keep their order, whichever indices they belong to.
             results[1] = self._tensor(layout.names[1], actual, precision)
         return results
+
+    def _entries(
+        self, results: Mapping[str, TensorResult], actual: Mapping[str, np.ndarray], precision: str
+    ) -> dict[str, TensorResult]:
+        """New results for the selected outputs, other than detections, if entries may have come or gone."""
+        draws = self._draws.setdefault(precision, Draws())
+        names = [name for name in self.outputs if name in self._selected and name in actual]
+        for layout in self.lists:
+            if layout.score is not None and not any(layout.is_misread(x) for x in (actual, *draws.fine)):
+                names = [name for name in names if name not in layout.names]
+        if all(self._clearly_passes(results[name], actual[name], precision) for name in names):
+            return {}
+        small = sum(self.outputs[name].size for name in names) <= MOST_VALUES
+        witnesses = [draw for draw in self._witnesses(precision) if set(names) <= set(draw)] if small else []
+        evidence = Evidence(self.outputs, [*draws.fine, *draws.harsh], witnesses, precision, self.tolerance)
+        first = {name: results[name] for name in names}
+        for layout in self.lists:  # a failed list may have blamed one of its outputs for another's fault
+            if not all(first[name].ok for name in layout.names if name in first):
+                first.update({n: self._tensor(n, actual, precision) for n in layout.names if n in first})
+        return judge_selected(first, actual, evidence)
+
+    def _clearly_passes(self, result: TensorResult, actual: np.ndarray, precision: str) -> bool:
+        """A draw whose entries have moved up widens the budget, so the fixed one must hold as well."""
+        if not result.ok or "rows" in result.details or self.tolerance.given:
+            return result.ok
+        return judge_tensor(result.name, self.outputs[result.name], actual, precision).ok
 
 
 def _weight_draw(precision: str, opinion: int) -> int:
