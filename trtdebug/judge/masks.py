@@ -8,12 +8,15 @@ from typing import ClassVar, Mapping, Sequence
 
 import numpy as np
 
+from trtdebug.judge.rows import is_whole
 from trtdebug.judge.task import Agreement, Hints, class_name, usable
 from trtdebug.report import Report
 from trtdebug.text import listing
 
 _NAMED = re.compile("seg|mask|logit|argmax|label|class", re.IGNORECASE)
 _LEAST_SIDE, _MOST_CLASSES = 8, 256
+# Bytes with more values than this are a picture, and a smaller region than this can be one tie.
+_FEW_CLASSES, _LEAST_AREA = 64, 64
 # Beyond this a map is too coarse to be a mask, and more likely holds features.
 _LARGEST_STRIDE = 8
 
@@ -67,6 +70,8 @@ def find_segmenter(
     for name, values in sorted(outputs.items(), key=lambda item: not _NAMED.search(item[0])):
         named = stated or bool(_NAMED.search(name))
         axis = None if values.dtype.kind != "f" or values.ndim < 4 else _class_axis(values.shape, size)
+        if axis is not None and values.shape[axis] == 1 and values.size and are_indices(values):
+            axis = None
         sides = [n for i, n in enumerate(values.shape) if i != axis and (i or values.ndim == 2) and n > 1]
         if values.ndim > 4 or len(sides) != 2 or not values.size:
             continue
@@ -81,6 +86,25 @@ def find_segmenter(
     return None
 
 
+def are_indices(values: np.ndarray) -> bool:
+    """Whether floats hold small whole numbers, as class indices do in an engine with only float outputs."""
+    # The first few rule out nearly every tensor at no cost.
+    return is_whole(values.flat[:16]) and is_whole(values) and np.abs(values).max() <= _MOST_CLASSES
+
+
+def with_every_class(expected: np.ndarray, coarse: np.ndarray) -> np.ndarray:
+    """A coarse draw of a mask, without the changes that rounding made to the class numbers themselves.
+
+    Such rounding turns 255 into 256, which a byte holds as 0. No tie takes every pixel from a class.
+    """
+    if coarse.shape != expected.shape or not expected.size or not are_indices(expected):
+        return coarse
+    classes, places, sizes = np.unique(expected.reshape(-1), return_inverse=True, return_counts=True)
+    kept = np.bincount(places, (expected == coarse).reshape(-1))
+    renumbered = (kept == 0) & (sizes >= _LEAST_AREA) & (len(classes) < _FEW_CLASSES)
+    return np.where(renumbered[places].reshape(expected.shape), expected, coarse)
+
+
 def _class_axis(shape: tuple[int, ...], size: tuple[int, int] | None) -> int:
     """The axis that leaves a picture in the input's proportions, or else the shorter one."""
     first, last = shape[2:], shape[1:3]
@@ -89,11 +113,14 @@ def _class_axis(shape: tuple[int, ...], size: tuple[int, int] | None) -> int:
 
 
 def _holds_indices(values: np.ndarray, named: bool) -> bool:
-    if values.dtype.kind == "f" and not (named and (values == np.rint(values)).all()):
+    if not is_whole(values):
         return False
-    # Bytes that use their whole range are a picture.
-    return named or (
-        values.min() >= -1 and values.max() < (64 if values.dtype == np.uint8 else _MOST_CLASSES)
+    if named:
+        return True
+    if values.dtype.kind == "f":  # a map of features may be all zeros
+        return bool(values.min() >= 0 and 0 < values.max() < _FEW_CLASSES)
+    return bool(
+        values.min() >= -1 and values.max() < (_FEW_CLASSES if values.dtype == np.uint8 else _MOST_CLASSES)
     )
 
 
