@@ -142,18 +142,35 @@ def test_no_guess_fails_equal_outputs(seed, shapes, change, selected):
         shown(expectation)
 
 
-def test_ties_in_a_mask_pass_and_a_wrong_patch_fails(tmp_path):
-    text = """(float[1, 3, 64, 96] image) => (int64[1, 62, 94] mask) {
+@pytest.mark.parametrize(
+    ("output", "nodes"),
+    [
+        ("int64", "y = ArgMax<axis=1>(logits)"),
+        ("float", "classes = ArgMax<axis=1>(logits)\ny = Cast<to=1>(classes)"),
+        (
+            "uint8",
+            """best = ReduceMax<axes=[1]>(logits)
+            high = Greater(best, least)
+            ones = Cast<to=1>(high)
+            white = Mul(ones, full)
+            y = Cast<to=2>(white)""",
+        ),
+    ],
+)
+def test_ties_in_a_mask_pass_and_a_wrong_patch_fails(tmp_path, output, nodes):
+    text = f"""(float[1, 3, 64, 96] image) => ({output}[1, 1, 62, 94] y) {{
         logits = Conv(image, kernel)
-        mask = ArgMax<axis=1, keepdims=0>(logits)
-    }"""
-    model = load_model(graphs.save(tmp_path / "m.onnx", text, kernel=noise(9, 3, 3, 3)))
-    oracle, engine = Oracle(model), Emulated(model, "fp16")
+        {nodes}
+    }}"""
+    weights = {"kernel": noise(9, 3, 3, 3), "least": 6.0, "full": 255.0}
+    model = load_model(graphs.save(tmp_path / "m.onnx", text, **weights))
+    oracle, engine = Oracle(model, hints=Hints("segment")), Emulated(model, "fp16")
     for seed in range(10):
         expectation = oracle.expect({"image": noise(1, 3, 64, 96, seed=seed)})
         actual = engine.run(expectation.feeds, 99)
         assert expectation.accepts(actual, "fp16")
-    actual["mask"][0, :5, :5] = 0
+    assert expectation.task.agreement(expectation.outputs, actual)["mask_iou"] > 0.99
+    actual["y"][0, 0, :5, :5] = 0
     assert not expectation.accepts(actual, "fp16")
 
 

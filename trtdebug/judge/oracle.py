@@ -13,6 +13,7 @@ from trtdebug.judge.classes import Classifier, check_decision
 from trtdebug.judge.decisions import lists_in, recognise
 from trtdebug.judge.detections import Detections
 from trtdebug.judge.entries import Evidence
+from trtdebug.judge.masks import with_every_class
 from trtdebug.judge.rows import RowLayout, selected_outputs
 from trtdebug.judge.selections import MOST_VALUES, jittered, judge_selected, varies
 from trtdebug.judge.task import Hints
@@ -216,6 +217,8 @@ class Expectation:
             emulation.run(self.feeds, draw, _COARSER * (1 + draw / _COARSE_DRAWS))
             for draw in range(_COARSE_DRAWS)
         ]
+        for coarse in draws.coarse:
+            coarse.update({name: with_every_class(self.outputs[name], coarse[name]) for name in self.outputs})
         return True
 
     def _witnesses(self, precision: str) -> Iterator[Tensors]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from trtdebug.errors import InputError
 from trtdebug.judge import budget as budgets
+from trtdebug.judge.masks import are_indices
 from trtdebug.judge.metrics import comparable, difference, norm, relative_error
 from trtdebug.report import TensorResult
 from trtdebug.text import count, shape_text
@@ -87,7 +88,7 @@ def judge_tensor(
         limits = (tolerance.atol or 0) + (tolerance.rtol or 0) * np.abs(want)
         result.budget = norm(limits) / (norm(want) or math.sqrt(want.size))
         return _elements(result, gap > limits, gap, want, got)
-    if expected.dtype.kind != "f":
+    if expected.dtype.kind != "f" or (draws and are_indices(expected) and are_indices(actual)):
         return _whole_numbers(result, expected, actual, gap, [*draws, *coarse] if coarse else ())
     if draws:
         limits = budgets.element_limits(want, moved, precision)
