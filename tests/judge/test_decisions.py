@@ -48,6 +48,7 @@ def head(objectness=False, classes=3, extra=0):
         {"y": head(extra=32).transpose(0, 2, 1), "protos": noise(1, 32, 16, 24)},
         {"y": head() / np.float32([96, 64, 96, 64, 1, 1, 1])},
         {"a": head()[..., :4], "b": head()[..., 4:]},
+        {"boxes": head()[:, :, None, :4], "confs": head()[..., 4:]},
         {"y": np.float32([[[40, 25, 60, 35, 0.9, 2], [0] * 6]])},
         {"y": np.float32([[2, 0.9, 40, 25, 60, 35]])},
         {"y": np.float32([[0, 40, 25, 60, 35, 2, 0.9]])},

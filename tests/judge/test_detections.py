@@ -109,6 +109,15 @@ def test_without_a_graph_only_likely_thresholds_excuse_a_row():
         assert without_a_graph(np.r_[best, rival, rows], np.r_[best, rows]).ok == excused
 
 
+def test_a_class_is_not_taken_for_the_score_beside_percentages():
+    rows = table(20) * np.float32([1, 1, 1, 1, 100, 0])
+    rows[::2, 5] = 1
+    expectation = Expectation({"y": rows}, {}, Tolerance(), None, selected=["y"])
+    wrong = rows.copy()
+    wrong[1, 0] += 50
+    assert expectation.accepts({"y": rows}, "fp16") and not expectation.accepts({"y": wrong}, "fp16")
+
+
 def test_a_tolerance_holds_in_any_order():
     rows = table(20)
     moved = rows[::-1] + np.float32([0.5, 0, 0, 0, 0, 0])

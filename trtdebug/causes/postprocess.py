@@ -11,10 +11,12 @@ from trtdebug.causes.box_fit import Affine, BoxMap, fit_boxes
 from trtdebug.judge.boxes import Boxes, rivalry
 from trtdebug.judge.budget import FLOOR, UNEMULATED
 from trtdebug.judge.decisions import input_size
-from trtdebug.judge.detectors import Detector, Head
+from trtdebug.judge.detectors import Detector
+from trtdebug.judge.heads import Head
+from trtdebug.judge.lists import find_lists
 from trtdebug.judge.oracle import Expectation
 from trtdebug.judge.pairing import pair_rows, unpaired
-from trtdebug.judge.rows import Outputs, RowLayout, find_lists, is_whole
+from trtdebug.judge.rows import Outputs, RowLayout, is_whole
 from trtdebug.preprocess.geometry import Placement
 from trtdebug.report import Finding
 from trtdebug.text import count

@@ -13,13 +13,20 @@ from trtdebug.judge.rows import RowLayout
 
 # Boxes that overlap less than this did not suppress each other.
 _RIVALS = 0.25
+# A rival scores at least this share of what the box does.
+_RIVAL_SCORE = 0.8
+# Few people set a score threshold above this.
 _CLEAR_SCORE = 0.7
 # FP16 has only four values between this score and 1.
 _SATURATED = 0.998
 # How much further than the draws' winners another may lie, and how near two sides are that count as one.
 _FURTHER, _SAME_SIDE = 1.5, 0.002
-# People set thresholds in these steps.
-_STEP, _NEAR = 0.05, 0.005
+# People set thresholds in these steps, and no higher than this. Rounding tips what lies so near to one.
+_STEP, _HIGHEST_THRESHOLD, _NEAR = 0.05, 0.9, 0.005
+# So many rows may tip in a list of any length.
+_FEW_ROWS = 4
+# The overlaps of more pairs would take too much memory.
+_MOST_PAIRS = 1 << 22
 
 
 @dataclass
@@ -33,49 +40,74 @@ class Doubt:
     extra: np.ndarray
     reproduced: bool = False
 
-    def __bool__(self) -> bool:
-        return bool(len(self.missing) or len(self.extra))
+    def __len__(self) -> int:
+        return len(self.missing) + len(self.extra)
 
 
-def ask_draws(
-    doubt: Doubt,
-    layout: RowLayout,
-    want: np.ndarray,
-    got: np.ndarray,
-    limits: np.ndarray,
-    draws: Iterable[np.ndarray],
-) -> Doubt:
-    """What is left of `doubt` without the rows that a draw of rounding changes in the same way."""
-    missing, extra = doubt.missing, doubt.extra
-    like_reference = np.zeros(len(missing) + len(extra), bool)
-    like_candidate = like_reference.copy()
-    covered = _best_overlap(layout, want[missing], got)
-    # A confident object that rounding always loses or invents is no borderline case, nor is half the list.
-    clear = np.concatenate([_is_clear(layout, want[missing], got), _is_clear(layout, got[extra], want)])
-    clear |= len(clear) > max(len(want) / 2, 4)
-    scatter = np.zeros(len(missing))
-    altered = _is_altered(layout, got[extra], want)
-    for draw in draws:
-        kept, old = pair_rows(want, draw, limits)
-        lacks = ~np.isin(missing, kept)
-        # Where the draw has a rival in a box's place, so must the candidate, or it has lost the object.
-        rival = _best_overlap(layout, want[missing], draw)
-        replaced = (rival < _RIVALS) | (covered >= np.maximum(rival - _RIVALS, _RIVALS / 2))
-        nearest = _tie_distances(layout, want[missing], draw).min(axis=1, initial=np.inf)
-        scatter = np.where(lacks & np.isfinite(nearest), np.maximum(scatter, nearest), scatter)
-        altered |= _is_altered(layout, got[extra], draw)
-        has = np.zeros(len(extra), bool)
-        has[pair_rows(got[extra], draw[unpaired(draw, old)], limits.max(axis=0))[0]] = True
-        like_candidate |= np.concatenate([lacks & replaced, has])
-        like_reference |= np.concatenate([~lacks, ~has])
-        if (like_candidate & (like_reference | ~clear)).all():
-            break
-    # Which of many anchors with a score of 1 wins is up to the engine's sort, so no draw need have the same.
-    tied = _tie_distances(layout, want[missing], got[extra])
-    losers, winners = np.nonzero((tied <= _FURTHER * scatter[:, None]) & ~altered)
-    like_candidate[len(missing) + cheapest_pairs(losers, winners, tied[losers, winners])[1]] = True
-    firm = ~(like_candidate & (like_reference | ~clear))
-    return Doubt(missing[firm[: len(missing)]], extra[firm[len(missing) :]], bool(like_candidate.all()))
+class DrawCheck:
+    """Looks for draws of rounding that lose or add the same rows as the candidate does."""
+
+    def __init__(self, layout: RowLayout, want: np.ndarray, got: np.ndarray, limits: np.ndarray) -> None:
+        self._layout, self._want, self._got, self._limits = layout, want, got, limits
+
+    def remaining(self, doubt: Doubt, draws: Iterable[np.ndarray]) -> Doubt:
+        """What is left of `doubt` without the rows that a draw changes in the same way."""
+        layout, want, got = self._layout, self._want, self._got
+        missing, extra = want[doubt.missing], got[doubt.extra]
+        # For each missing and then each extra row: whether some draw treats it as that side does.
+        like_candidate, like_reference = np.zeros((2, len(missing) + len(extra)), bool)
+        # A confident object that rounding always loses or invents is no borderline case, nor is half the
+        # list.
+        clear = np.concatenate([_is_clear(layout, missing, got), _is_clear(layout, extra, want)])
+        clear |= are_many(len(clear), len(want))
+        covered = _best_overlap(layout, missing, got)
+        ties = _SaturatedTies(layout, want, missing, extra)
+        for draw in draws:
+            lacks, adds = self._changes(doubt, draw)
+            ties.learn(draw, lacks)
+            # Where the draw has a rival in a box's place, so must the candidate, or it has lost the object.
+            rival = _best_overlap(layout, missing, draw)
+            replaced = (rival < _RIVALS) | (covered >= np.maximum(rival - _RIVALS, _RIVALS / 2))
+            like_candidate |= np.concatenate([lacks & replaced, adds])
+            like_reference |= np.concatenate([~lacks, ~adds])
+            if (like_candidate & (like_reference | ~clear)).all():
+                break
+        like_candidate[len(missing) + ties.winners()] = True
+        firm_missing, firm_extra = np.split(~(like_candidate & (like_reference | ~clear)), [len(missing)])
+        return Doubt(doubt.missing[firm_missing], doubt.extra[firm_extra], bool(like_candidate.all()))
+
+    def _changes(self, doubt: Doubt, draw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which of the missing rows `draw` lacks too, and which of the extra ones it adds too."""
+        kept, old = pair_rows(self._want, draw, self._limits)
+        adds = np.zeros(len(doubt.extra), bool)
+        adds[pair_rows(self._got[doubt.extra], draw[unpaired(draw, old)], self._limits.max(axis=0))[0]] = True
+        return ~np.isin(doubt.missing, kept), adds
+
+
+class _SaturatedTies:
+    """Which of many anchors with a score of 1 wins is up to the engine's sort, so no draw need agree."""
+
+    def __init__(self, layout: RowLayout, want: np.ndarray, missing: np.ndarray, extra: np.ndarray) -> None:
+        self._layout, self._missing, self._extra = layout, missing, extra
+        self._reach = np.zeros(len(missing))
+        self._altered = _is_altered(layout, extra, want)
+
+    def learn(self, draw: np.ndarray, lacks: np.ndarray) -> None:
+        """Note how far from each missing row that `draw` lacks too its own winner lies."""
+        nearest = _tie_distances(self._layout, self._missing, draw).min(axis=1, initial=np.inf)
+        self._reach = np.where(lacks & np.isfinite(nearest), np.maximum(self._reach, nearest), self._reach)
+        self._altered |= _is_altered(self._layout, self._extra, draw)
+
+    def winners(self) -> np.ndarray:
+        """The extra rows that lie about as near to a missing one as the draws' winners do."""
+        apart = _tie_distances(self._layout, self._missing, self._extra)
+        losers, winners = np.nonzero((apart <= _FURTHER * self._reach[:, None]) & ~self._altered)
+        return cheapest_pairs(losers, winners, apart[losers, winners])[1]
+
+
+def are_many(changes: int, rows: int) -> bool:
+    """Whether too much of a list has changed to put it down to thresholds."""
+    return changes > max(rows / 2, _FEW_ROWS)
 
 
 def without_tied_last(doubt: Doubt, layout: RowLayout, want: np.ndarray, got: np.ndarray) -> Doubt:
@@ -102,19 +134,20 @@ def guess_thresholds(doubt: Doubt, layout: RowLayout, want: np.ndarray, got: np.
 
 
 def _on_threshold(layout: RowLayout, rows: np.ndarray, other: np.ndarray, full: bool) -> np.ndarray:
-    """A threshold must be one that everything on the `other` side respects."""
-    if len(rows) * len(other) > 1 << 22 or len(other) > 1 << 11:
+    """A threshold must be one that everything on the `other` side respects. A `full` list ends at a top-k."""
+    if max(len(rows), len(other)) * len(other) > _MOST_PAIRS:
         return np.zeros(len(rows), bool)
     boxes, others = layout.boxes(rows), layout.boxes(other)
     shared = rivalry(boxes, others)
     # A box that merely moved has a twin on the other side, with its score.
     moved = ((shared > 0) & (np.abs(others.score[None] - boxes.score[:, None]) <= _NEAR)).any(axis=1)
-    lowest = others.score.min(initial=0.9)
-    last = full & (np.abs(boxes.score - lowest) <= _NEAR) & (boxes.score != lowest)
-    cut_off = last | (_is_round(boxes.score) & (boxes.score <= lowest + _NEAR))
+    lowest = others.score.min(initial=_HIGHEST_THRESHOLD)
+    at_end = full & (np.abs(boxes.score - lowest) <= _NEAR) & (boxes.score != lowest)
+    at_score_limit = _is_round(boxes.score) & (boxes.score <= lowest + _NEAR)
     overlap = (shared * (others.score[None] >= boxes.score[:, None])).max(axis=1, initial=0)
     most = np.triu(rivalry(others, others), 1).max(initial=_RIVALS)
-    return ~moved & (cut_off | (_is_round(overlap) & (overlap >= most - _NEAR) & (overlap < 0.9)))
+    at_overlap_limit = _is_round(overlap) & (overlap >= most - _NEAR) & (overlap < _HIGHEST_THRESHOLD)
+    return ~moved & (at_end | at_score_limit | at_overlap_limit)
 
 
 def _tie_distances(layout: RowLayout, rows: np.ndarray, table: np.ndarray) -> np.ndarray:
@@ -156,6 +189,6 @@ def _best_overlap(layout: RowLayout, rows: np.ndarray, table: np.ndarray) -> np.
     if layout.box is not None:
         boxes, others = layout.boxes(rows), layout.boxes(table)
         for row in range(len(rows)):
-            rivals = (others.slot == boxes.slot[row]) & (others.score >= 0.8 * boxes.score[row])
+            rivals = (others.slot == boxes.slot[row]) & (others.score >= _RIVAL_SCORE * boxes.score[row])
             best[row] = overlaps(boxes.corners[row : row + 1], others.corners[rivals]).max(initial=0)
     return best

@@ -1,4 +1,4 @@
-"""A classifier's answer."""
+"""Classifiers: which output holds the class scores, the top classes, and the agreement on them."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import ClassVar, Mapping, Sequence
 
 import numpy as np
 
-from trtdebug.judge.task import Agreement, Hints, class_name, usable
+from trtdebug.judge.task import Agreement, Hints, are_probabilities, class_name, usable
 from trtdebug.judge.tensor import ROUNDING
 from trtdebug.report import Prediction, Report, TensorResult
 
@@ -48,17 +48,11 @@ class Classifier:
 
 
 def find_classifier(outputs: Mapping[str, np.ndarray], hints: Hints, sure: bool) -> Classifier | None:
-    rows = [name for name, values in outputs.items() if is_scores(values)]
-    if sure:
-        certain = [name for name in rows if _holds_classes(name, _rows(outputs[name]), hints.labels)]
-        rows = certain or (rows if hints.task == "classify" else [])
-        name = scores_output({name: outputs[name] for name in rows}, hints.labels) or next(iter(rows), None)
-    else:
-        name = scores_output(outputs, hints.labels)
+    name = _sure_output(outputs, hints) if sure else scores_output(outputs, hints.labels)
     return None if name is None else Classifier(name, outputs[name].shape, hints.labels, sure)
 
 
-def is_scores(values: np.ndarray) -> bool:
+def _is_scores(values: np.ndarray) -> bool:
     """Whether a tensor has the shape of class scores: one row for each picture, and axes of size 1."""
     rows = values.reshape(1, -1) if values.ndim == 1 else values
     return values.dtype.kind == "f" and values.size > 0 and sum(n > 1 for n in rows.shape[1:]) == 1
@@ -66,16 +60,15 @@ def is_scores(values: np.ndarray) -> bool:
 
 def scores_output(outputs: Mapping[str, np.ndarray], labels: Sequence[str]) -> str | None:
     """The output that holds class scores, if the model looks like a classifier."""
-    rows = [name for name, values in outputs.items() if is_scores(values)]
-    # Some models put a background class before the labelled ones.
-    labelled = [name for name in rows if labels and _rows(outputs[name]).shape[1] - len(labels) in (0, 1)]
+    rows = [name for name, values in outputs.items() if _is_scores(values)]
+    labelled = [name for name in rows if _labels_fit(_rows(outputs[name]), labels)]
     return next(iter(labelled or (rows if len(outputs) == 1 else [])), None)
 
 
 def probabilities(values: np.ndarray) -> np.ndarray:
     """One row for each picture. Scores between 0 and 1 are taken as they are, and others as logits."""
     rows = _rows(values).astype(np.float64)
-    if rows.min() >= 0 and rows.max() <= 1.001:
+    if are_probabilities(rows):
         return rows
     with np.errstate(invalid="ignore"):
         powers = np.exp(rows - rows.max(axis=1, keepdims=True))
@@ -103,11 +96,25 @@ def check_decision(result: TensorResult, expected: np.ndarray, actual: np.ndarra
         result.problem = f"rounding changes the class from {scores[slot].argmax()} to {chosen[slot]}"
 
 
+def _sure_output(outputs: Mapping[str, np.ndarray], hints: Hints) -> str | None:
+    shaped = {name: values for name, values in outputs.items() if _is_scores(values)}
+    sure = {
+        name: values for name, values in shaped.items() if _holds_classes(name, _rows(values), hints.labels)
+    }
+    if not sure and hints.task == "classify":
+        sure = shaped
+    return scores_output(sure, hints.labels) or next(iter(sure), None)
+
+
 def _holds_classes(name: str, rows: np.ndarray, labels: Sequence[str]) -> bool:
-    labelled = bool(labels) and rows.shape[1] - len(labels) in (0, 1)
-    if labelled or rows.shape[1] in _IMAGENET or _NAMED.search(name):
+    if _labels_fit(rows, labels) or rows.shape[1] in _IMAGENET or _NAMED.search(name):
         return True
     return bool(rows.min() >= 0 and np.abs(rows.sum(axis=1) - 1).max() < 0.01)
+
+
+def _labels_fit(rows: np.ndarray, labels: Sequence[str]) -> bool:
+    """Some models put a background class before the labelled ones."""
+    return bool(labels) and rows.shape[1] - len(labels) in (0, 1)
 
 
 def _best_first(values: np.ndarray) -> np.ndarray:

@@ -11,8 +11,9 @@ from trtdebug.errors import InputError
 from trtdebug.judge.classes import find_classifier
 from trtdebug.judge.detectors import find_detector
 from trtdebug.judge.embeddings import find_encoder
+from trtdebug.judge.lists import find_lists
 from trtdebug.judge.masks import find_segmenter
-from trtdebug.judge.rows import Outputs, RowLayout, find_lists
+from trtdebug.judge.rows import Outputs, RowLayout
 from trtdebug.judge.task import Agreement, Hints, Task
 from trtdebug.model.spec import TensorSpec
 from trtdebug.preprocess.layout import image_input
@@ -84,8 +85,11 @@ class Agreements:
         self._least: dict[str, float] = {}
 
     def add(self, task: Task | None, agreement: Agreement) -> None:
-        self.task = self.task or (task.name if task else None)
-        for measure, values in agreement.items() if task and task.name == self.task else ():
+        """Only the task of the first sample that has one is counted."""
+        if task is None or self.task not in (None, task.name):
+            return
+        self.task = task.name
+        for measure, values in agreement.items():
             for value in values[~np.isnan(values)].tolist():
                 self._sums[measure] += value
                 self._counts[measure] += 1

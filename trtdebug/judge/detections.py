@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from itertools import chain
 from typing import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from trtdebug.judge import budget as budgets
-from trtdebug.judge.borderline import Doubt, ask_draws, guess_thresholds, without_tied_last
+from trtdebug.judge.borderline import Doubt, DrawCheck, guess_thresholds, without_tied_last
 from trtdebug.judge.classes import CLEAR_LEAD
 from trtdebug.judge.metrics import norm, relative_error
 from trtdebug.judge.pairing import pair_rows, unpaired
@@ -22,6 +23,10 @@ from trtdebug.text import count
 _ENOUGH_VALUES = 16
 # A box that moved this many times further than most is a neighbour that won a tie, not noise.
 _NEIGHBOUR = 6.0
+# A row of a draw is the same row if its box is near, and the rest is within this share of its size.
+_LOOSE_SHARE = 0.25
+# Boxes that were rounded to whole pixels, which are larger than the first, may be off by the second.
+_PIXELS, _PIXEL_LIMIT = 8, 2.0
 # With more wrong rows than this, no draws are spent on excusing them.
 _MOST_DOUBTS = 2000
 
@@ -69,30 +74,33 @@ class Detections:
         for group in groups:
             self._overall(results[group.name], group, want[mine[same]], got[theirs[same]], limits[mine[same]])
         doubt = Doubt(unpaired(want, mine), unpaired(got, theirs))
-        doubts = len(doubt.missing) + len(doubt.extra)
-        if doubt and witnesses is None:
-            doubt = guess_thresholds(doubt, layout, want, got)
-        elif doubt and witnesses is not None and doubts <= _MOST_DOUBTS:
-            doubt = without_tied_last(doubt, layout, want, got)
-            doubt = doubt and ask_draws(doubt, layout, want, got, limits, self._all_draws(witnesses))
-        main = results[layout.names[0]]
-        main.details.update(
+        unmatched = len(doubt)
+        doubt = self._without_borderline(doubt, got, limits, witnesses) if doubt else doubt
+        results[layout.names[0]].details.update(
             rows=[len(want), len(got)],
             reordered=bool((mine != theirs).any()),
-            borderline=doubts - len(doubt.missing) - len(doubt.extra),
+            borderline=unmatched - len(doubt),
         )
         if doubt:
             self._blame(results, doubt, got, limits)
         return list(results.values())
 
+    def _without_borderline(
+        self, doubt: Doubt, got: np.ndarray, limits: np.ndarray, witnesses: Iterable[Outputs] | None
+    ) -> Doubt:
+        layout, want = self.layout, self.want
+        if witnesses is None:
+            return guess_thresholds(doubt, layout, want, got)
+        if len(doubt) > _MOST_DOUBTS:
+            return doubt
+        doubt = without_tied_last(doubt, layout, want, got)
+        draws = chain(self._draws, self._tables(witnesses))
+        return DrawCheck(layout, want, got, limits).remaining(doubt, draws) if doubt else doubt
+
     def _tables(self, draws: Iterable[Outputs]) -> Iterator[np.ndarray]:
         return (
             table for table in map(self.layout.read, draws) if table is not None and np.isfinite(table).all()
         )
-
-    def _all_draws(self, witnesses: Iterable[Outputs]) -> Iterator[np.ndarray]:
-        yield from self._draws
-        yield from self._tables(witnesses)
 
     def _groups(self, table: np.ndarray) -> Iterator[_Group]:
         """The columns that are in no group, such as classes, must be equal."""
@@ -103,9 +111,8 @@ class Detections:
             named = (*box, layout.score, layout.label, layout.image)
             rest = [column for column in columns if column not in named and not part.whole]
             for own in filter(None, (box, score, rest)):
-                yield _Group(
-                    part.name, own, 1.0 if own is score else float(np.abs(table[:, own]).max(initial=0))
-                )
+                scale = 1.0 if own is score else float(np.abs(table[:, own]).max(initial=0))
+                yield _Group(part.name, own, scale)
 
     def _limits(self, groups: Sequence[_Group]) -> np.ndarray:
         """How far each value of the reference's rows may be off. It also sets each group's noise."""
@@ -131,8 +138,8 @@ class Detections:
         floor, values = 2 * budgets.FLOOR[self.precision], self.want[:, group.columns]
         limit = budgets.ELEMENT_MULTIPLE * moved.max() + floor * group.scale
         if group.columns == self.layout.box_columns:
-            rounded_to_pixels = group.scale > 8 and is_whole(values) and moved.max() >= 1
-            return np.array(min(2.0 if rounded_to_pixels else limit, budgets.CEILING * group.scale))
+            rounded_to_pixels = group.scale > _PIXELS and is_whole(values) and moved.max() >= 1
+            return np.array(min(_PIXEL_LIMIT if rounded_to_pixels else limit, budgets.CEILING * group.scale))
         if group.columns == [self.layout.score]:
             return np.array(min(limit, CLEAR_LEAD))
         # Keypoints in pixels may stand beside their confidences.
@@ -148,7 +155,7 @@ class Detections:
         # Among few rows, every draw may hold a neighbour, and then none stands out as one.
         reach = budgets.UNEMULATED[self.precision] * (2 if len(want) >= _ENOUGH_VALUES // 2 else 0.5)
         for group in groups:
-            share = reach if group.columns == box else 0.25
+            share = reach if group.columns == box else _LOOSE_SHARE
             loose[group.columns] = share * group.scale
         pairs = [(draw, *pair_rows(want, draw, loose)) for draw in self._draws]
         before = np.vstack([want[:0], *(want[mine] for _, mine, _ in pairs)])
@@ -184,11 +191,12 @@ class Detections:
             budget = budgets.overall_budget(noise * group.scatter, self.precision)
         if error * result.budget >= result.error * budget:
             result.error, result.budget, result.details["noise"] = error, budget, noise
-        if error > budget:
-            rounding = error <= budgets.MULTIPLE * noise and noise > budgets.CEILING / 2
-            _fail(
-                result, *((ROUNDING, "rounding alone is too large") if rounding else (OVERALL, "over budget"))
-            )
+        if error <= budget:
+            return
+        if error <= budgets.MULTIPLE * noise and noise > budgets.CEILING / 2:
+            fail(result, ROUNDING, "rounding alone is too large")
+        else:
+            fail(result, OVERALL, "over budget")
 
     def _blame(
         self, results: dict[str, TensorResult], doubt: Doubt, got: np.ndarray, limits: np.ndarray
@@ -208,7 +216,7 @@ class Detections:
             words = f"off, such as {row_text(row[:-1])} for {row_text(want[doubt.missing[nearest], :-1])}"
         result = results[name]
         result.error, result.details["wrong"] = max(result.error, wrong / total), wrong
-        _fail(result, ROUNDING if doubt.reproduced else ELEMENTS, f"{wrong} of {count(total, 'row')} {words}")
+        fail(result, ROUNDING if doubt.reproduced else ELEMENTS, f"{wrong} of {count(total, 'row')} {words}")
 
     def _unreadable(self, actual: Outputs, got: np.ndarray | None) -> list[TensorResult]:
         """For a list that is missing, misshapen or not finite, which never passes."""
@@ -216,20 +224,17 @@ class Detections:
         for name in self.layout.names:
             values = actual.get(name)
             result = judge_tensor(name, self.expected[name], values, self.precision)
-            fits = values is not None and all(
-                p.rows_in(values.shape) is not None for p in self.layout.parts if p.name == name
-            )
-            if values is not None and got is not None and fits:
+            if values is not None and got is not None:
                 result = self._result(name)
                 broken = values.size - np.count_nonzero(np.isfinite(values))
                 if broken:
                     result.error = math.inf
-                    _fail(result, NOT_FINITE, f"{broken} of {count(values.size, 'value')} NaN or inf")
+                    fail(result, NOT_FINITE, f"{broken} of {count(values.size, 'value')} NaN or inf")
             results.append(result)
         if all(result.ok for result in results):
-            _fail(results[0], SHAPE, "its parts disagree on the number of rows")
+            fail(results[0], SHAPE, "its parts disagree on the number of rows")
         return results
 
 
-def _fail(result: TensorResult, kind: str, problem: str) -> None:
+def fail(result: TensorResult, kind: str, problem: str) -> None:
     result.ok, result.problem, result.details["kind"] = False, problem, kind

@@ -1,4 +1,4 @@
-"""An encoder's answer: vectors whose direction matters."""
+"""Embeddings: which output holds them, and the cosine between both sides'."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from trtdebug.report import Report
 
 _NAMED = re.compile("embed|feat|pool|hidden|descriptor|vector", re.IGNORECASE)
 _USUAL_WIDTHS = (128, 192, 256, 384, 512, 576, 768, 960, 1024, 1280, 1536, 2048, 4096)
+# A shorter vector of length 1 is more likely a direction or a rotation.
+_LEAST_WIDTH = 8
 
 
 @dataclass
@@ -53,11 +55,14 @@ def find_encoder(outputs: Mapping[str, np.ndarray], hints: Hints) -> Encoder | N
         if values.dtype.kind != "f" or not sides or not values.size:
             continue
         width = sides[-1] if values.ndim <= 3 else int(np.prod(sides))
-        if hints.task == "embed":
+        vectors = len(sides) == 1 or (values.ndim == 3 and _NAMED.search(name))
+        if hints.task == "embed" or (vectors and _are_embeddings(name, values, width, len(outputs) == 1)):
             return Encoder(name, width)
-        if len(sides) == 1 or (values.ndim == 3 and _NAMED.search(name)):
-            lengths = np.linalg.norm(values.reshape(-1, width), axis=1)
-            unit = width >= 8 and np.abs(lengths - 1).max() < 0.01
-            if unit or _NAMED.search(name) or (width in _USUAL_WIDTHS and len(outputs) == 1):
-                return Encoder(name, width)
     return None
+
+
+def _are_embeddings(name: str, values: np.ndarray, width: int, only_output: bool) -> bool:
+    if _NAMED.search(name) or (only_output and width in _USUAL_WIDTHS):
+        return True
+    lengths = np.linalg.norm(values.reshape(-1, width), axis=1)
+    return width >= _LEAST_WIDTH and bool(np.abs(lengths - 1).max() < 0.01)

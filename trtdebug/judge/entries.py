@@ -15,7 +15,9 @@ from typing import Iterator, Mapping, Sequence
 import numpy as np
 
 from trtdebug.judge.alignment import Aligner, Parts, TooLong
+from trtdebug.judge.borderline import are_many
 from trtdebug.judge.budget import FLOOR
+from trtdebug.judge.detections import fail
 from trtdebug.judge.pairing import Pairs, pair_rows, unpaired
 from trtdebug.judge.rows import Outputs, is_whole, row_text
 from trtdebug.judge.tensor import ELEMENTS, ROUNDING, SHAPE, Tolerance, judge_tensor
@@ -25,8 +27,6 @@ from trtdebug.report import TensorResult
 _MOST_CHANGES = 5000
 # A ranked entry may move this many times as many places as any did in the draws.
 _FURTHER = 2
-# So many entries may tip in a list of any length. In a longer one, up to half may.
-_FEW = 4
 # The coarse draws that show which values sit on a tie.
 _COARSE_DRAWS = 8
 # The pixels within which a keypoint suppresses its neighbours, as in SuperPoint.
@@ -155,14 +155,14 @@ class EntryList:
             wrong = max(len(lost), len(added))
             result.error, result.details["wrong"] = max(result.error, wrong / total), wrong
             doubt = f"; without their indices, {CANNOT_TELL}" if self._tip_elsewhere(lost, added) else ""
-            _fail(result, ELEMENTS, f"{wrong} of {total} entries {_example(lost, added)}{doubt}")
+            fail(result, ELEMENTS, f"{wrong} of {total} entries {_example(lost, added)}{doubt}")
         elif run.growth and not any(draw.growth for draw in self._draws()):
-            _fail(result, SHAPE, f"has {len(run.parts[0])} entries, not {len(self._want[0])}")
-        elif changes > max(total / 2, _FEW):
+            fail(result, SHAPE, f"has {len(run.parts[0])} entries, not {len(self._want[0])}")
+        elif are_many(changes, total):
             result.error = max(result.error, min(changes / total, 1.0))
-            _fail(result, ROUNDING, f"rounding alone changes {changes} of {total} entries")
+            fail(result, ROUNDING, f"rounding alone changes {changes} of {total} entries")
         elif all(run.furthest_move > _FURTHER * draw.furthest_move for draw in self._draws()):
-            _fail(result, ELEMENTS, f"its entries are out of order, by up to {run.furthest_move} places")
+            fail(result, ELEMENTS, f"its entries are out of order, by up to {run.furthest_move} places")
 
     def _firm_changes(self, run: _Run) -> tuple[_Changes, _Changes]:
         """The entries that `run` lost and added, without those that a draw loses or adds as well."""
@@ -196,7 +196,7 @@ class EntryList:
         result = judge_tensor(name, evidence.expected[name], actual, evidence.precision)
         lengths = [draw[name].shape[self._axes[name]] for draw in (evidence.expected, *evidence.coarse)]
         if not result.ok and min(lengths) <= actual.shape[self._axes[name]] <= max(lengths):
-            _fail(result, SHAPE, f"{result.problem}; in so long a list without indices, {CANNOT_TELL}")
+            fail(result, SHAPE, f"{result.problem}; in so long a list without indices, {CANNOT_TELL}")
         return result
 
 
@@ -221,7 +221,3 @@ def _example(lost: _Changes, added: _Changes) -> str:
     first = [row_text(np.hstack([p[0] for p in side.entries])) for side in (added, lost) if len(side)]
     state = "missing" if not len(added) else "off" if len(lost) else "not in the reference"
     return f"{state}, such as {' for '.join(first)}"
-
-
-def _fail(result: TensorResult, kind: str, problem: str) -> None:
-    result.ok, result.problem, result.details["kind"] = False, problem, kind

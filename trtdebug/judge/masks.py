@@ -1,4 +1,4 @@
-"""A segmenter's answer."""
+"""Segmentation: which output holds the mask, and the overlap of both sides'."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import ClassVar, Mapping, Sequence
 import numpy as np
 
 from trtdebug.judge.rows import is_whole
-from trtdebug.judge.task import Agreement, Hints, class_name, usable
+from trtdebug.judge.task import Agreement, Hints, are_probabilities, class_name, usable
 from trtdebug.report import Report
 from trtdebug.text import listing
 
@@ -68,20 +68,16 @@ def find_segmenter(
 ) -> Segmenter | None:
     stated = hints.task == "segment"
     for name, values in sorted(outputs.items(), key=lambda item: not _NAMED.search(item[0])):
+        if values.ndim > 4 or not values.size:
+            continue
+        axis = _class_axis(values, size)
+        batch_axis = None if values.ndim == 2 else 0
+        sides = [n for place, n in enumerate(values.shape) if place not in (axis, batch_axis) and n > 1]
+        if len(sides) != 2 or not (stated or _is_fine(sides, size)):
+            continue
         named = stated or bool(_NAMED.search(name))
-        axis = None if values.dtype.kind != "f" or values.ndim < 4 else _class_axis(values.shape, size)
-        if axis is not None and values.shape[axis] == 1 and values.size and are_indices(values):
-            axis = None
-        sides = [n for i, n in enumerate(values.shape) if i != axis and (i or values.ndim == 2) and n > 1]
-        if values.ndim > 4 or len(sides) != 2 or not values.size:
-            continue
-        fine = size is not None and all(
-            n >= max(_LEAST_SIDE, full // _LARGEST_STRIDE) for n, full in zip(sides, size)
-        )
-        if not (stated or fine):
-            continue
         if _holds_indices(values, named) if axis is None else _holds_scores(values, axis, named, hints):
-            threshold = 0.5 if values.min() >= 0 and values.max() <= 1.001 else 0.0
+            threshold = 0.5 if are_probabilities(values) else 0.0
             return Segmenter(name, values.shape, axis, threshold, hints.labels)
     return None
 
@@ -105,11 +101,26 @@ def with_every_class(expected: np.ndarray, coarse: np.ndarray) -> np.ndarray:
     return np.where(renumbered[places].reshape(expected.shape), expected, coarse)
 
 
-def _class_axis(shape: tuple[int, ...], size: tuple[int, int] | None) -> int:
-    """The axis that leaves a picture in the input's proportions, or else the shorter one."""
-    first, last = shape[2:], shape[1:3]
-    fitting = [size is not None and sides[0] * size[1] == sides[1] * size[0] for sides in (first, last)]
-    return 1 if (fitting[0] if fitting[0] != fitting[1] else shape[1] <= shape[3]) else 3
+def _is_fine(sides: Sequence[int], size: tuple[int, int] | None) -> bool:
+    if size is None:
+        return False
+    return all(side >= max(_LEAST_SIDE, full // _LARGEST_STRIDE) for side, full in zip(sides, size))
+
+
+def _class_axis(values: np.ndarray, size: tuple[int, int] | None) -> int | None:
+    """The axis that leaves a picture in the input's proportions, or else the shorter one.
+
+    None for indices.
+    """
+    if values.dtype.kind != "f" or values.ndim < 4:
+        return None
+    shape = values.shape
+    planar, interleaved = (
+        size is not None and h * size[1] == w * size[0] for h, w in (shape[2:], shape[1:3])
+    )
+    first = planar if planar != interleaved else shape[1] <= shape[3]
+    axis = 1 if first else 3
+    return None if shape[axis] == 1 and are_indices(values) else axis
 
 
 def _holds_indices(values: np.ndarray, named: bool) -> bool:

@@ -12,6 +12,9 @@ from trtdebug.report import Report
 
 TASKS = ("auto", "classify", "detect", "segment", "embed", "none")
 
+# Rounding can put a probability a little over 1.
+MOST_PROBABLE = 1.001
+
 # For each measure, a value for each picture in the batch, or NaN. The task's main measure comes first.
 Agreement = Dict[str, np.ndarray]
 
@@ -47,6 +50,10 @@ class Task(Protocol):
 
 def usable(outputs: Mapping[str, np.ndarray], name: str, shape: tuple[int, ...]) -> bool:
     return name in outputs and outputs[name].shape == shape and not np.isnan(outputs[name]).any()
+
+
+def are_probabilities(values: np.ndarray) -> bool:
+    return bool(values.min() >= 0 and values.max() <= MOST_PROBABLE)
 
 
 def class_name(labels: Sequence[str], index: int, classes: int | None = None) -> str:
