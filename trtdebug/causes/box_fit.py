@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Iterator, Mapping, Tuple
 
 import numpy as np
@@ -43,35 +44,48 @@ def fit_boxes(
     `convention` is the right one, and residuals below `floor` count as none.
     """
     fits = []
-    for other in CONVENTIONS:
-        for swapped in (False, True):
-            plain = BoxMap(other, swapped, np.ones(2), np.zeros(2))
-            for fit in _maps(plain, want, to_corners(seen, other, swapped), known):
-                changes = fit.free + bool(fit.name) / 2 + (other != convention) + swapped
-                fits.append((changes, _residual(fit, want, seen), fit))
-    good = max(_BETTER * min(residual for _, residual, _ in fits), floor)
-    _, residual, fit = min((entry for entry in fits if entry[1] <= good), key=lambda entry: entry[:2])
-    return fit, residual
+    for other, swapped in product(CONVENTIONS, (False, True)):
+        plain = BoxMap(other, swapped, np.ones(2), np.zeros(2))
+        named = [
+            replace(plain, scale=scale, offset=offset, name=name) for name, (scale, offset) in known.items()
+        ]
+        fitted = _fitted_maps(plain, want, to_corners(seen, other, swapped))
+        fits += [(fit, _residual(fit, want, seen)) for fit in (plain, *named, *fitted)]
+    good = max(_BETTER * min(residual for _, residual in fits), floor)
+    close = [(fit, residual) for fit, residual in fits if residual <= good]
+    return min(close, key=lambda pair: (_changes(pair[0], convention), pair[1]))
 
 
-def _maps(plain: BoxMap, want: np.ndarray, got: np.ndarray, known: Mapping[str, Affine]) -> Iterator[BoxMap]:
-    yield plain
-    yield from (
-        replace(plain, scale=scale, offset=offset, name=name) for name, (scale, offset) in known.items()
-    )
-    points, on_x = want.reshape(-1), np.tile([1.0, 0.0], want.size // 2)
-    axes = np.stack([on_x, 1 - on_x], axis=1)
-    scalings = (np.empty((want.size, 0)), points[:, None], points[:, None] * axes)
-    for scaling in scalings:
-        for shifting in (scalings[0], axes):
-            design, scales = np.hstack([scaling, shifting]), scaling.shape[1]
-            if not 0 < design.shape[1] <= want.size - 2:
-                continue
-            numbers = _robust_fit(design, got.reshape(-1) - (0 if scales else points))
-            scale = np.resize(numbers[:scales], 2) if scales else plain.scale
-            offset = numbers[scales:] if shifting.shape[1] else plain.offset
-            if (np.abs(scale) > 1e-9).all():
-                yield replace(plain, scale=scale, offset=offset, free=design.shape[1])
+def formulas(scale: np.ndarray, offset: np.ndarray) -> str:
+    return ", ".join(map(_formula, "xy", scale, offset))
+
+
+def _formula(axis: str, scale: float, offset: float) -> str:
+    if scale == 1:
+        scaled = axis
+    else:
+        scaled = f"{axis} / {1 / scale:.4g}" if abs(scale) < 0.1 else f"{scale:.4g} {axis}"
+    return f"{axis}' = {scaled}" + (f" {'-' if offset < 0 else '+'} {abs(offset):.4g}" if offset else "")
+
+
+def _changes(fit: BoxMap, convention: str) -> float:
+    """A known map counts as less than one fitted number."""
+    return fit.free + bool(fit.name) / 2 + (fit.convention != convention) + fit.swapped
+
+
+def _fitted_maps(plain: BoxMap, want: np.ndarray, got: np.ndarray) -> Iterator[BoxMap]:
+    """With no scale, one, or one for each axis, and each of those with and without an offset."""
+    points = want.reshape(-1, 1)
+    axes, nothing = np.tile(np.eye(2), (want.size // 2, 1)), np.empty((want.size, 0))
+    for scaling, shifting in product((nothing, points, points * axes), (nothing, axes)):
+        design, scales = np.hstack([scaling, shifting]), scaling.shape[1]
+        if not 0 < design.shape[1] <= want.size - 2:
+            continue
+        numbers = _robust_fit(design, (got if scales else got - want).reshape(-1))
+        scale = np.resize(numbers[:scales], 2) if scales else plain.scale
+        offset = numbers[scales:] if shifting.shape[1] else plain.offset
+        if (np.abs(scale) > 1e-9).all():
+            yield replace(plain, scale=scale, offset=offset, free=design.shape[1])
 
 
 def _robust_fit(design: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -84,5 +98,6 @@ def _robust_fit(design: np.ndarray, target: np.ndarray) -> np.ndarray:
 
 
 def _residual(fit: BoxMap, want: np.ndarray, seen: np.ndarray) -> float:
+    """The error that two thirds of the boxes stay within."""
     gaps = np.sort(np.abs(fit.undo(seen) - want).max(axis=1))
     return float(gaps[len(gaps) * 2 // 3])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from trtdebug.causes.box_fit import Affine, BoxMap, fit_boxes
+from trtdebug.causes.box_fit import Affine, BoxMap, fit_boxes, formulas
 from trtdebug.judge.boxes import Boxes, rivalry
 from trtdebug.judge.budget import FLOOR, UNEMULATED
 from trtdebug.judge.decisions import input_size
@@ -18,6 +18,7 @@ from trtdebug.judge.oracle import Expectation
 from trtdebug.judge.pairing import pair_rows, unpaired
 from trtdebug.judge.rows import Outputs, RowLayout, is_whole
 from trtdebug.preprocess.geometry import Placement
+from trtdebug.preprocess.recipe import Size
 from trtdebug.report import Finding
 from trtdebug.text import count
 
@@ -28,30 +29,51 @@ _WORDS = {
     "xywh": "a corner and a size (xywh)",
     "cxcywh": "a centre and a size (cxcywh)",
 }
+_MAP_KEYS = {"space", "scale", "offset"}
 _MOST_BOXES = 2000
+# Applications print scores with three decimals, and cut boxes down to whole pixels.
+_LEAST_SLACK, _PIXEL_SLACK = 2e-3, 1.5
+# A fit proves something only if it explains so many more numbers than it has free.
+_SPARE_NUMBERS = 3
+# No NMS is set to a lower limit.
+_LEAST_OVERLAP = 0.05
 # So many rows may stay unexplained in a finding that is confirmed, and in one that is suspected.
 _FEW, _SOME = 0.02, 0.25
 
 
 @dataclass
 class _Sides:
-    """`seen` holds the four numbers of each box as they were written. `decoded` says that the model gives
-    a raw head, and that these are the boxes which an application made of it.
+    """`seen` holds the four numbers of each box as they were written, which should be in `convention`.
+
+    `decoded` says that the model gives a raw head, and that an application made these boxes of it.
     """
 
     want: Boxes
     seen: Boxes
-    decoded: bool = False
+    convention: str
+    decoded: bool
 
 
 @dataclass
-class _Story:
+class _Match:
+    """The boxes once `fit` and `label_offset` are undone. Scores within `slack` count as equal."""
+
+    fit: BoxMap
+    label_offset: int
+    kept: Boxes
+    missing: Boxes
+    extra: Boxes
+    slack: float
+
+
+@dataclass
+class _Explanation:
     evidence: list[str] = field(default_factory=list)
     fixes: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)
     sure: bool = True
 
-    def tell(self, evidence: str, fix: str, **details: Any) -> None:
+    def add(self, evidence: str, fix: str, **details: Any) -> None:
         self.evidence.append(evidence)
         self.fixes.append(fix)
         self.details.update(details)
@@ -65,61 +87,58 @@ def postprocess_finding(
     `placement` says where the image lies in the network's input.
     """
     detector = expectation.task
-    sides = _sides(detector, expectation.outputs, actual) if isinstance(detector, Detector) else None
-    if not isinstance(detector, Detector) or sides is None or not len(sides.want) or not len(sides.seen):
+    if not isinstance(detector, Detector):
         return None
-    want, seen, slack = sides.want, sides.seen, max(UNEMULATED[precision], 2e-3)
-    mine, theirs = _pair_by_score(want, seen, slack)
-    if not len(mine):
+    sides = _sides(detector, expectation.outputs, actual)
+    if sides is None:
         return None
-    extent, convention = float(np.abs(want.corners).max()), detector.source.convention
-    size = input_size(expectation.feeds)
-    known = _known_maps(detector, size, placement)
-    fit, residual = fit_boxes(
-        want.corners[mine],
-        seen.corners[theirs],
-        "xyxy" if sides.decoded else convention,
-        known,
-        FLOOR[precision] * extent,
-    )
-    shift = float(np.median(seen.index[theirs] - want.index[mine]))
-    got = replace(seen, corners=fit.undo(seen.corners), index=seen.index - shift)
-    whole_pixels = 1.5 / np.abs(fit.scale).min() if is_whole(seen.corners) else 0
-    limit = max(slack * extent, whole_pixels)
-    mine, theirs = _pair_rows(want, got, limit, slack, _frame(detector, size, placement))
-    if residual > limit or not len(mine):
+    match = _match(sides, detector, input_size(expectation.feeds), placement, precision)
+    if match is None:
         return None
-    story = _Story(sure=4 * len(mine) - fit.free >= 3)
-    _tell_boxes(story, fit, convention if not sides.decoded else fit.convention)
-    if sides.decoded and not story.evidence and placement and placement.source != placement.canvas:
-        _tell_not_undone(story, placement)
-    if shift:
-        story.tell(
-            f"every class number is off by {shift:+g}", "mind the background class", label_offset=int(shift)
-        )
-    left = _tell_rows(story, want, got, mine, theirs, slack, sides.decoded)
-    if not story.evidence or left > _SOME * max(len(want), len(got)):
+    explanation = _explain_boxes(match, sides, placement)
+    # The cut-off and the overlap limit of decoded boxes are the application's to choose.
+    unexplained = len(match.extra) if sides.decoded else _explain_rows(explanation, match)
+    total = len(sides.seen)
+    if not explanation.evidence or unexplained > _SOME * max(len(sides.want), total):
         return None
-    proof = f"with that undone, {len(mine)} of {count(len(got), 'detection')} match, scores included"
-    certain = story.sure and left <= _FEW * len(got)
+    proof = f"with that undone, {len(match.kept)} of {count(total, 'detection')} match, scores included"
+    certain = explanation.sure and unexplained <= _FEW * total
     where = detector.source.output if isinstance(detector.source, Head) else detector.source.names[0]
-    evidence, fix = f"{'; '.join(story.evidence)}\n{proof}", "; ".join(story.fixes)
+    evidence, fix = f"{'; '.join(explanation.evidence)}\n{proof}", "; ".join(explanation.fixes)
     return Finding(
-        "postprocess", "confirmed" if certain else "suspected", where, evidence, fix, story.details
+        "postprocess", "confirmed" if certain else "suspected", where, evidence, fix, explanation.details
     )
 
 
 def only_moved(finding: Finding) -> bool:
-    return finding.details.get("scale") == [1, 1] and finding.details.keys() == {"space", "scale", "offset"}
+    return finding.details.keys() == _MAP_KEYS and finding.details["scale"] == [1, 1]
 
 
 def in_photo(finding: Finding) -> bool:
     """Whether the boxes were only mapped back to the original image, as an application should."""
-    return finding.details.get("space") == _IN_PHOTO and finding.details.keys() == {
-        "space",
-        "scale",
-        "offset",
-    }
+    return finding.details.keys() == _MAP_KEYS and finding.details["space"] == _IN_PHOTO
+
+
+def _match(
+    sides: _Sides, detector: Detector, size: Size | None, placement: Placement | None, precision: str
+) -> _Match | None:
+    """Pair the boxes by score, fit what else has changed, and pair them again with that undone."""
+    want, seen, slack = sides.want, sides.seen, max(UNEMULATED[precision], _LEAST_SLACK)
+    mine, theirs = _pair_by_score(want, seen, slack)
+    if not len(mine):
+        return None
+    extent, known = float(np.abs(want.corners).max()), _known_maps(detector, size, placement)
+    floor = FLOOR[precision] * extent
+    fit, residual = fit_boxes(want.corners[mine], seen.corners[theirs], sides.convention, known, floor)
+    label_offset = int(np.median(seen.index[theirs] - want.index[mine]))
+    got = replace(seen, corners=fit.undo(seen.corners), index=seen.index - label_offset)
+    whole_pixels = _PIXEL_SLACK / np.abs(fit.scale).min() if is_whole(seen.corners) else 0
+    limit = max(slack * extent, whole_pixels)
+    mine, theirs = _pair_rows(want, got, limit, slack, _frame(detector, size, placement))
+    if residual > limit or not len(mine):
+        return None
+    missing, extra = want[unpaired(want.score, mine)], got[unpaired(got.score, theirs)]
+    return _Match(fit, label_offset, want[mine], missing, extra, slack)
 
 
 def _sides(detector: Detector, expected: Outputs, actual: Outputs) -> _Sides | None:
@@ -130,9 +149,10 @@ def _sides(detector: Detector, expected: Outputs, actual: Outputs) -> _Sides | N
         lists = [own for own in find_lists(actual, stated=True) if own.score is not None]
         seen = _read(replace(lists[0], convention="xyxy"), actual) if lists else None
         decoded = isinstance(source, Head)
-    if want is None or seen is None or not np.isfinite(np.c_[seen.corners, seen.score, seen.index]).all():
+    if not want or not seen or not np.isfinite(np.c_[seen.corners, seen.score, seen.index]).all():
         return None
-    return _Sides(want.best(_MOST_BOXES), seen.best(_MOST_BOXES), decoded)
+    convention = "xyxy" if decoded else source.convention
+    return _Sides(want.best(_MOST_BOXES), seen.best(_MOST_BOXES), convention, decoded)
 
 
 def _read(source: Head | RowLayout, outputs: Outputs) -> Boxes | None:
@@ -161,9 +181,7 @@ def _pair_rows(
     return pair_rows(tables[0], tables[1], np.array([*[limit] * 4, slack, 0, 0]))
 
 
-def _frame(
-    detector: Detector, size: tuple[int, int] | None, placement: Placement | None
-) -> np.ndarray | None:
+def _frame(detector: Detector, size: Size | None, placement: Placement | None) -> np.ndarray | None:
     """The least and the most that each corner of a box inside the picture can be."""
     if size is None or detector.swapped:
         return None
@@ -171,92 +189,89 @@ def _frame(
     return np.tile(np.divide([[columns.start, rows.start], [columns.stop, rows.stop]], detector.unit), 2)
 
 
-def _known_maps(
-    detector: Detector, size: tuple[int, int] | None, placement: Placement | None
-) -> dict[str, Affine]:
+def _known_maps(detector: Detector, size: Size | None, placement: Placement | None) -> dict[str, Affine]:
     """From the model's own units."""
     if size is None:
         return {}
     unit, sides, zero = np.array(detector.unit, float), np.array(size[::-1], float), np.zeros(2)
     maps = {"in pixels of the network's input": (unit, zero), "normalised to 0..1": (unit / sides, zero)}
     if placement is not None:
-        source, corner = np.array(placement.source[::-1]), np.array([placement.left, placement.top])
-        ratio = source / np.array(placement.resized[::-1])
-        maps[_IN_PHOTO] = (unit * ratio, -corner * ratio)
-        if corner.any() or placement.resized != placement.canvas:
+        ratio, offset = _to_photo(placement)
+        maps[_IN_PHOTO] = (unit * ratio, offset)
+        if offset.any() or placement.resized != placement.canvas:
             maps[_PADDED] = (unit * ratio, zero)
-            maps[f"{_PADDED}, as if it had been stretched"] = (unit * source / sides, zero)
+            maps[f"{_PADDED}, as if it had been stretched"] = (unit * placement.source[::-1] / sides, zero)
     order = slice(None, None, -1 if detector.swapped else 1)
     return {name: (scale[order], offset[order]) for name, (scale, offset) in maps.items()}
 
 
-def _tell_boxes(story: _Story, fit: BoxMap, convention: str) -> None:
-    if fit.convention != convention:
-        story.tell(
-            f"boxes are {_WORDS[fit.convention]}, and the model gives {_WORDS[convention]}",
-            f"convert from {fit.convention} to {convention}, or read them as {fit.convention}",
+def _to_photo(placement: Placement) -> Affine:
+    """From pixels of the network's input to those of the original image."""
+    ratio = np.divide(placement.source, placement.resized)[::-1]
+    return ratio, -np.array([placement.left, placement.top]) * ratio
+
+
+def _explain_boxes(match: _Match, sides: _Sides, placement: Placement | None) -> _Explanation:
+    fit = match.fit
+    explanation = _Explanation(sure=4 * len(match.kept) - fit.free >= _SPARE_NUMBERS)
+    if fit.convention != sides.convention and not sides.decoded:
+        explanation.add(
+            f"boxes are {_WORDS[fit.convention]}, and the model gives {_WORDS[sides.convention]}",
+            f"convert from {fit.convention} to {sides.convention}, or read them as {fit.convention}",
             convention=fit.convention,
         )
     if fit.swapped:
-        story.tell("x and y are swapped", "swap x and y once", swapped=True)
+        explanation.add("x and y are swapped", "swap x and y once", swapped=True)
     if fit.name or fit.free:
-        formula = ", ".join(_formula(*terms) for terms in zip("xy", fit.scale, fit.offset))
-        moved = " and ".join(["scaled"] * bool((fit.scale != 1).any()) + ["offset"] * bool(fit.offset.any()))
-        fix = "take off the padding or add the crop's corner, then scale" if _PADDED in fit.name else ""
-        story.tell(
-            f"boxes are {fit.name or moved}: {formula}",
-            fix or "apply this scale and offset on both sides or on neither",
-            scale=fit.scale.tolist(),
-            offset=fit.offset.tolist(),
-            space=fit.name or None,
+        _explain_map(explanation, fit)
+    if sides.decoded and not explanation.evidence and placement and placement.source != placement.canvas:
+        explanation.add(
+            "the decoded boxes are still in the network's input: the resize or letterbox is not undone",
+            f"map them back to the image: {formulas(*_to_photo(placement))}",
+            space="in the network's input",
         )
+    if match.label_offset:
+        evidence = f"every class number is off by {match.label_offset:+}"
+        explanation.add(evidence, "mind the background class", label_offset=match.label_offset)
+    return explanation
 
 
-def _formula(axis: str, scale: float, offset: float) -> str:
-    scaled = (
-        axis if scale == 1 else f"{axis} / {1 / scale:.4g}" if abs(scale) < 0.1 else f"{scale:.4g} {axis}"
-    )
-    return f"{axis}' = {scaled}" + (f" {'-' if offset < 0 else '+'} {abs(offset):.4g}" if offset else "")
+def _explain_map(explanation: _Explanation, fit: BoxMap) -> None:
+    changes = {"scaled": (fit.scale != 1).any(), "offset": fit.offset.any()}
+    name = fit.name or " and ".join(word for word, changed in changes.items() if changed)
+    if _PADDED in name:
+        fix = "take off the padding or add the crop's corner, then scale"
+    else:
+        fix = "apply this scale and offset on both sides or on neither"
+    details = {"scale": fit.scale.tolist(), "offset": fit.offset.tolist(), "space": fit.name or None}
+    explanation.add(f"boxes are {name}: {formulas(fit.scale, fit.offset)}", fix, **details)
 
 
-def _tell_not_undone(story: _Story, placement: Placement) -> None:
-    ratio = np.divide(placement.source, placement.resized)[::-1]
-    formula = ", ".join(map(_formula, "xy", ratio, -np.array([placement.left, placement.top]) * ratio))
-    story.tell(
-        "the decoded boxes are still in the network's input: the resize or letterbox is not undone",
-        f"map them back to the image: {formula}",
-        space="in the network's input",
-    )
-
-
-def _tell_rows(
-    story: _Story, want: Boxes, got: Boxes, mine: np.ndarray, theirs: np.ndarray, slack: float, decoded: bool
-) -> int:
+def _explain_rows(explanation: _Explanation, match: _Match) -> int:
     """Explain the rows that only one side has, and return how many are left."""
-    missing, extra, kept = want[unpaired(want.score, mine)], got[unpaired(got.score, theirs)], want[mine]
-    if decoded:  # the cut-off and the overlap limit are the application's to choose
-        return len(extra)
-    rows, lacking = (missing, True) if len(missing) >= len(extra) else (extra, False)
-    if len(rows) <= _FEW * len(kept) and (story.evidence or not len(rows)):
+    kept, slack, lacking = match.kept, match.slack, len(match.missing) >= len(match.extra)
+    rows = match.missing if lacking else match.extra
+    if len(rows) <= _FEW * len(kept) and (explanation.evidence or not len(rows)):
         return len(rows)
     lowest = float(kept.score.min())
     overlap = (rivalry(rows, kept) * (kept.score[None] >= rows.score[:, None] - slack)).max(axis=1)
     most = float(np.triu(rivalry(kept, kept), 1).max())
-    told = f"{count(len(rows), 'detection')} {'missing' if lacking else 'added'}"
+    changed = f"{count(len(rows), 'detection')} {'missing' if lacking else 'added'}"
     if rows.score.max() <= lowest + slack:
-        story.tell(
-            f"{told}, all scoring {rows.score.max():.3g} or less, and the others score {lowest:.3g} or more",
+        explanation.add(
+            f"{changed}, all scoring {rows.score.max():.3g} or less, and the others score "
+            f"{lowest:.3g} or more",
             f"{'lower' if lacking else 'raise'} the score threshold, or check the limit on their number",
-            cut_off=lowest if lacking else float(got.score.min()),
+            cut_off=lowest if lacking else min(lowest, float(rows.score.min())),
         )
-    elif overlap.min() > max(most - slack, 0.05):
-        story.tell(
-            f"{told}, each overlapping a better one by {overlap.min():.2f} or more",
+    elif overlap.min() > max(most - slack, _LEAST_OVERLAP):
+        explanation.add(
+            f"{changed}, each overlapping a better one by {overlap.min():.2f} or more",
             f"{'raise' if lacking else 'lower'} the overlap limit of NMS",
             overlap=float(overlap.min()),
         )
     else:
         return len(rows)
-    # Rows that the reference lacks cannot be replayed, and a single lost row fits many stories.
-    story.sure &= lacking and len(rows) > 1
-    return min(len(missing), len(extra))
+    # Rows that the reference lacks cannot be replayed, and a single lost row has many explanations.
+    explanation.sure &= lacking and len(rows) > 1
+    return min(len(match.missing), len(match.extra))

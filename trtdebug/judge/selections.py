@@ -136,5 +136,5 @@ def _allow_for_tips(result: TensorResult, actual: Outputs, evidence: Evidence) -
         moved = envelope(expected, [draw[name] for draw in evidence.coarse])
         if (difference(expected, actual[name]) <= moved).all():
             details = {"shape": list(expected.shape), "excused": "it follows entries on a threshold"}
-            return TensorResult(name, True, result.error, result.budget, details=details)
+            return TensorResult(name, True, result.error, result.error, details=details)
     return result
