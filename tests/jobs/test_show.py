@@ -182,3 +182,17 @@ def test_bad_input_changes_nothing(cli, tmp_path, arguments, message):
     outcome = cli("show", *arguments.split())
     assert outcome.code == 2 and message in outcome.err, outcome
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_video_is_drawn_frame_by_frame(pixels):
+    np.save("clip.npy", np.stack([pixels] * 5).transpose(3, 0, 1, 2)[None])
+    [facts] = trtdebug.show("clip.npy").data["contents"]
+    assert (facts["layout"], facts["channels"]) == ("CHW", [0, 1, 2, 3, 4])
+
+
+def test_a_list_is_drawn_when_only_one_side_has_entries(tmp_path):
+    text = "(float[8] x) => (float[?] y) { high = Greater(x, least)\n y = Compress(x, high) }"
+    full, empty = (save(tmp_path / f"{least}.onnx", text, least=least) for least in (-9.0, 9.0))
+    for model, other in ((full, empty), (empty, full)):
+        report = trtdebug.show(model, noise(8), layer="y", against=other)
+        assert report.data["contents"][0]["channels"] == [0]

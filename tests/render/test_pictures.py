@@ -47,3 +47,8 @@ def test_rounding_stays_dark_and_a_fault_is_bright():
     assert brightest[0] < 20 and brightest[1] == 255
     broken[0, 0, 0] = np.nan
     assert maps.worst_channels(expected, broken, 2) == [0, 2]
+
+
+def test_rounding_of_a_single_value_is_drawn_dark():
+    found, brightest = pictures.gaps(np.float32([0.5193]), np.float32([0.519]))
+    assert found.max() < brightest / 20

@@ -6,10 +6,12 @@ import json
 import math
 import os
 from dataclasses import asdict, is_dataclass
-from typing import Any
+from typing import Any, Mapping
 
 from trtdebug.errors import TrtdebugError
 from trtdebug.report import SCHEMA, Report
+
+Document = Mapping[str, Any]
 
 
 def report_document(report: Report) -> dict[str, Any]:

@@ -21,7 +21,8 @@ _TITLE, _TEXT, _LABEL = 16, 13, 11  # font sizes
 _LINE, _LABEL_LINE = 22, 15
 _WIDTH, _LEAST_WIDTH = 1200, 560
 _LEAST_TILE, _MOST_TILE = 48, 384
-_PHOTO, _MOST_SLOTS = 448, 16
+_LEAST_PHOTO, _MOST_PHOTO = 448, 768
+_MOST_COLUMNS, _MOST_SLOTS = 16, 16
 
 
 @dataclass
@@ -59,8 +60,10 @@ def map_blocks(
     """`sides` hold channels x height x width. Two that are `paired` get a third block, their difference."""
     arrays = list(sides.values())
     across = len(arrays) + paired
-    columns = min(len(channels), 16) if one_row else math.ceil(math.sqrt(len(channels)))
-    columns = len(channels) if across == 1 and len(channels) <= 4 else columns
+    if one_row or (across == 1 and len(channels) <= 4):
+        columns = min(len(channels), _MOST_COLUMNS)
+    else:
+        columns = math.ceil(math.sqrt(len(channels)))
     is_table = max(arrays[0].shape[1:]) >= 3 * min(arrays[0].shape[1:])  # and so is drawn low and wide
     most = _MOST_TILE // 3 if one_row and not is_table else _MOST_TILE
     side = min(max(_WIDTH // across // columns - _GAP, _LEAST_TILE), most)
@@ -79,8 +82,8 @@ def photo_block(title: str, batch: np.ndarray, recipe: Recipe | None) -> Block:
     """Every slot of a batch x channels x height x width."""
     slots = batch[:_MOST_SLOTS]
     columns = math.ceil(math.sqrt(len(slots)))
-    photos = [photo(planes, recipe, 768 // columns) for planes in slots]
-    zoom = max(_PHOTO // columns // max(batch.shape[2:]), 1)
+    photos = [photo(planes, recipe, _MOST_PHOTO // columns) for planes in slots]
+    zoom = max(_LEAST_PHOTO // columns // max(batch.shape[2:]), 1)
     size = photos[0].image.width * zoom, photos[0].image.height * zoom
     drawn = [
         Tile(image.resize(size, Image.Resampling.NEAREST), f"slot {slot}" if len(batch) > 1 else "")
@@ -116,11 +119,11 @@ def _draw_block(image: Image.Image, pen: ImageDraw.ImageDraw, block: Block, left
 
 
 def _heading(pen: ImageDraw.ImageDraw, corner: tuple[int, int], title: str, caption: str, size: int) -> None:
-    left, baseline, title = corner[0], corner[1] + size, _plain(f"{title}   " if title else "")
+    left, baseline = corner[0], corner[1] + size
+    title = _plain(f"{title}   " if title else "")
     pen.text((left, baseline), title, _INK, _font(size), anchor="ls")
-    pen.text(
-        (left + _font(size).getlength(title), baseline), _plain(caption), _DIM, _font(_TEXT), anchor="ls"
-    )
+    after_title = left + _font(size).getlength(title)
+    pen.text((after_title, baseline), _plain(caption), _DIM, _font(_TEXT), anchor="ls")
 
 
 def _shortened(name: str, most: int) -> str:

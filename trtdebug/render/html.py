@@ -16,6 +16,7 @@ from trtdebug.files import PathLike, write_file
 from trtdebug.render.page import figures
 from trtdebug.render.page.charts import layer_charts
 from trtdebug.render.targets import PAGE, check_target
+from trtdebug.render.terminal import tensor_verdict
 from trtdebug.report import Report
 from trtdebug.text import count, listing, printable
 
@@ -44,7 +45,9 @@ def html_text(report: Report, command: str = "") -> str:
         lstrip_blocks=True,
         finalize=_safe,
     )
-    environment.filters.update(number=_number, share=_share, listing=listing, count=count)
+    environment.filters.update(
+        number=_number, share=_share, listing=listing, count=count, verdict=tensor_verdict
+    )
     drawn, left_out = figures.exhibit_figures(report)
     return environment.get_template("report.html.jinja").render(
         report=report,

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import re
-from typing import Any, Iterator, Mapping, Sequence
+from typing import Iterator, Sequence
 from xml.etree import ElementTree
 
+from trtdebug.render.document import Document
 from trtdebug.render.targets import Kind
 from trtdebug.text import printable
 
 JUNIT = Kind("a JUnit file", (".xml",), re.compile(rb"(?s)(\xef\xbb\xbf)?\s*(<\?xml.*?\?>\s*)?<testsuite"))
-
-Document = Mapping[str, Any]
 
 
 def junit_text(checks: Sequence[Document], shard: str = "") -> str:

@@ -25,7 +25,7 @@ def tile_size(plane: Sequence[int], side: int) -> Size:
     return height, width
 
 
-def upright(planes: np.ndarray) -> np.ndarray:
+def _for_display(planes: np.ndarray) -> np.ndarray:
     """A vector is wrapped into rows, and a long table is laid on its side."""
     channels, height, width = planes.shape
     if height == 1 and width > 16:
@@ -70,7 +70,7 @@ def gap_text(found: np.ndarray, brightest: float = 0) -> str:
 def _drawn(
     planes: np.ndarray, channels: Sequence[int], side: int, limits: Sequence[Span], palette: bytes
 ) -> list[Tile]:
-    planes = upright(planes)
+    planes = _for_display(planes)
     size = tile_size(planes.shape[1:], side)
     images = (heat(planes[c], limit, size, palette) for c, limit in zip(channels, limits))
     labels = [str(channel) if len(planes) > 1 else "" for channel in channels]

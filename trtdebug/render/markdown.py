@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-from typing import Any, Iterator, Mapping, Sequence
+from typing import Iterator, Sequence
 
+from trtdebug.render.document import Document
 from trtdebug.text import printable
-
-Document = Mapping[str, Any]
 
 _WORST_SHOWN = 5
 
@@ -34,9 +33,8 @@ def markdown_text(checks: Sequence[Document], shard: str = "") -> str:
 
 
 def _result(check: Document) -> str:
-    return (
-        "FORECAST" if (check["status"], check["backend"]) == ("pass", "emulated") else check["status"].upper()
-    )
+    forecast = check["status"] == "pass" and check["backend"] == "emulated"
+    return "FORECAST" if forecast else check["status"].upper()
 
 
 def _samples(check: Document) -> str:

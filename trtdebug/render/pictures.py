@@ -5,7 +5,7 @@ from __future__ import annotations
 import colorsys
 import io
 import math
-from typing import NamedTuple, Sequence, Tuple
+from typing import Any, NamedTuple, Sequence, Tuple
 
 import numpy as np
 from PIL import Image
@@ -19,10 +19,15 @@ Span = Tuple[float, float]
 
 _NOT_FINITE = (214, 60, 178)  # magenta, which neither ramp holds
 _LEVELS = 255  # the palette's last entry is for NaN and infinity
-# A difference is drawn against at least this share of the expected range, so that rounding stays dark.
+# A difference is drawn against at least this share of the expected range or constant, so that rounding stays
+# dark.
 _FAINT = 0.05
 # How far FP16 storage can move a pixel from a whole number.
 _WHOLE = 0.13
+_ENCODING: dict[str, dict[str, Any]] = {
+    "jpeg": {"quality": 90, "subsampling": 0},
+    "png": {"compress_level": 3},
+}
 _NORMALISATIONS = ("unit", "raw", "keras-tf", "imagenet", "keras-caffe", "clip")
 
 
@@ -68,7 +73,7 @@ def shared_span(expected: np.ndarray, actual: np.ndarray) -> Span:
 def gaps(expected: np.ndarray, actual: np.ndarray) -> tuple[np.ndarray, float]:
     """The absolute differences, and the one to draw brightest."""
     found, (low, high) = difference(expected, actual), span(expected)
-    return found, max(span(found)[1], _FAINT * (high - low))
+    return found, max(span(found)[1], _FAINT * (high - low or abs(high)))
 
 
 def heat(plane: np.ndarray, limits: Span, most: Size, palette: bytes) -> Image.Image:
@@ -126,7 +131,8 @@ def recognised(planes: np.ndarray) -> Recipe | None:
             pixels = _undone(probe, recipe)
             with np.errstate(invalid="ignore"):
                 whole = np.abs(pixels - np.clip(np.rint(pixels), 0, 255)) < _WHOLE
-            if whole.mean() > 0.98 and span(pixels)[1] - span(pixels)[0] > 2:
+            low, high = span(pixels)
+            if whole.mean() > 0.98 and high - low > 2:  # 0..1 is nearly whole too, if it is dark or a mask
                 return recipe
     return None
 
@@ -178,7 +184,5 @@ def mosaic(tiles: Sequence[Image.Image]) -> Image.Image:
 
 def encoded(image: Image.Image, format: str = "png") -> bytes:
     buffer = io.BytesIO()
-    image.save(
-        buffer, format, **({"quality": 90, "subsampling": 0} if format == "jpeg" else {"compress_level": 3})
-    )
+    image.save(buffer, format, **_ENCODING[format])
     return buffer.getvalue()

@@ -8,6 +8,7 @@ from typing import Iterator, NamedTuple
 import numpy as np
 
 LEAST_SIDE = 8
+# The most common first.
 _COLOR_CHANNELS = (3, 4, 1)
 _PROBES = 1 << 14
 
@@ -83,6 +84,8 @@ def declared_layout(values: np.ndarray, order: str | None = None) -> Layout:
                 return layout
     if (middle == last) != (first == middle):  # the two equal axes are the sides
         return planar if middle == last else interleaved
+    if values.ndim > 4 and planar.is_picture:  # the frames of a video or the slices of a volume
+        return planar
     smoother = roughness(values, interleaved).near < _UNBROKEN * roughness(values, planar).near
     return interleaved if smoother else planar
 
@@ -92,7 +95,7 @@ def likelier_layout(values: np.ndarray, declared: Layout) -> Layout | None:
     if min(declared.height, declared.width) < 2 * LEAST_SIDE:
         return None
     orders = ("CHW", "HWC") if declared.channels > 1 else (declared.order,)
-    sides = dict.fromkeys([declared[2:], declared[:1:-1]])
+    sides = dict.fromkeys([(declared.height, declared.width), (declared.width, declared.height)])
     readings = [Layout(order, declared.channels, *size) for order in orders for size in sides]
     best, given = _smoothest(values, readings), roughness(values, declared)
     if best is None:

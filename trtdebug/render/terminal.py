@@ -36,6 +36,15 @@ def print_error(error: TrtdebugError) -> None:
     _echo("\n".join(lines + _labelled([("fix", error.fix)] if error.fix else [])), err=True)
 
 
+def tensor_verdict(tensor: TensorResult) -> str:
+    if not tensor.ok:
+        return tensor.problem or "over budget"
+    if "excused" in tensor.details:
+        return f"ok: {tensor.details['excused']}"
+    tipped = tensor.details.get("borderline")
+    return f"ok: {tipped} came or went on a threshold or a tie" if tipped else "ok"
+
+
 def _echo(text: str, err: bool = False) -> None:
     click.echo(text, err=err, color=False if os.environ.get("NO_COLOR") else None)
 
@@ -98,12 +107,8 @@ def _worst_first(result: TensorResult | LayerResult) -> tuple[bool, float]:
 
 
 def _tensor_row(tensor: TensorResult) -> list[str]:
-    if "excused" in tensor.details:
-        return [tensor.name, f"{tensor.error:.2g}", "-", f"ok: {tensor.details['excused']}"]
-    tipped = tensor.details.get("borderline")
-    passed = f"ok: {tipped} came or went on a threshold or a tie" if tipped else "ok"
-    verdict = passed if tensor.ok else tensor.problem or "over budget"
-    return [tensor.name, f"{tensor.error:.2g}", f"{tensor.budget:.2g}", verdict]
+    budget = "-" if "excused" in tensor.details else f"{tensor.budget:.2g}"
+    return [tensor.name, f"{tensor.error:.2g}", budget, tensor_verdict(tensor)]
 
 
 def _layer_row(layer: LayerResult) -> list[str]:

@@ -26,8 +26,8 @@ from trtdebug.tensors.frames import TensorFrame
 from trtdebug.tensors.read import read_tensors
 from trtdebug.text import shape_text, suggestion
 
-# The first three are tried in turn where no type is given.
-DTYPES = ("float32", "float16", "uint8", "float64", "int8", "int16", "uint16", "int32", "int64", "bool")
+_LIKELY_DTYPES = ("float32", "float16", "uint8")  # tried in turn where no type is given
+DTYPES = (*_LIKELY_DTYPES, "float64", "int8", "int16", "uint16", "int32", "int64", "bool")
 _RAW = ("raw", "deepstream-batch")
 _HEADERLESS = (*_RAW, "text", "deepstream-input")
 _FILE_OPTIONS = ("preprocess", "scale", "mean", "std", "color", "shape")
@@ -90,8 +90,9 @@ def _sources(
     path: Path, frames: Frames, names: list[str], shapes: Mapping[str, Shape], dtype: str | None
 ) -> dict[str, _Source]:
     """A `--shape` with no name goes to whichever tensors it fits."""
-    for name in sorted(shapes.keys() - {"", *frames[0]}):
-        raise InputError(f"--shape: {path} has no tensor called {name}", suggestion(name, frames[0]))
+    for name in shapes:
+        if name and name not in frames[0]:
+            raise InputError(f"--shape: {path} has no tensor called {name}", suggestion(name, frames[0]))
     if dtype and not any(frames[0].facts(name).format in _HEADERLESS for name in names):
         raise InputError(f"{path}: states its own type", "leave out --dtype")
     sources, misfits = {}, []
@@ -115,7 +116,7 @@ def _source(path: Path, frames: Frames, name: str, shape: Shape | None, dtype: s
             raise InputError(f"{path}: {name} is {shape_text(own)}, which does not make {shape_text(shape)}")
         return _Source(frames, shape)
     misfits = []
-    for candidate in [dtype] if dtype else DTYPES[:3]:
+    for candidate in [dtype] if dtype else _LIKELY_DTYPES:
         shaped = read_tensors(path, [TensorSpec(name, np.dtype(candidate), shape)], strict=False)
         misfits.append(shaped[0].facts(name).misfit)
         if not misfits[-1]:
@@ -167,15 +168,16 @@ def _recipe(name: str, planes: np.ndarray, feed: FeedOptions, report: Report) ->
         report.note(f"{stated.formula} does not give the values of {name}, so it was not undone")
     if found is None:
         report.about[name] = "drawn over its own range; --preprocess undoes a normalisation"
-        low, high = span(planes)
-        found = (
-            Recipe(scale=((high - low) / 255,), mean=(-low,))
-            if feed.color and 1e-9 < high - low < 1e9
-            else None
-        )
+        found = _stretching(planes) if feed.color else None
     else:
         report.about[name] = f"its values are {found.formula}; the channel order cannot be told from them"
     return found and replace(found, color=feed.color or found.color)
+
+
+def _stretching(planes: np.ndarray) -> Recipe | None:
+    """The values' own range as a recipe, so that --color applies to them too."""
+    low, high = span(planes)
+    return Recipe(scale=((high - low) / 255,), mean=(-low,)) if 1e-9 < high - low < 1e9 else None
 
 
 def _described(layout: Layout) -> str:

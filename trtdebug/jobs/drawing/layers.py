@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import Any, Mapping
 
 import numpy as np
@@ -22,6 +23,8 @@ from trtdebug.progress import track
 from trtdebug.render.grid import photo_block
 from trtdebug.report import Report
 
+_SIDES = ("reference", "engine", "both")
+
 
 def draw_layers(
     model: PathLike,
@@ -36,8 +39,7 @@ def draw_layers(
     case = open_case(model, inputs, options)
     refuse_overwrite(report.data["file"], case.files)
     stated = against or case.engine_options.backend or case.engine_options.precision
-    side = side or ("both" if stated else "reference")
-    side = settings.one_of("--side", side, ("reference", "engine", "both"))
+    side = settings.one_of("--side", side or ("both" if stated else "reference"), _SIDES)
     view.check_frame(case.samples.title, len(case.samples))
     sample = case.samples[view.frame]
     fed = [name for name in sample.tensors if name in view.patterns or not view.patterns]
@@ -45,25 +47,17 @@ def draw_layers(
     view.expect(len(fed) + len(names))
     for name in fed:
         _draw_input(case, view, name, sample.tensors[name])
-    with ExitStack() as stack:
-        sides: dict[str, Mapping[str, np.ndarray]] = {}
-        if names and side != "engine":
-            sides["reference"] = stack.enter_context(watch(Backend(case, "onnxruntime"), names))(
-                sample.tensors
-            )
-            report.backend = "onnxruntime"
-        if names and side != "reference":
-            title, values = _candidate(Plan(case, against), names, view.frame, sample.tensors, stack, report)
-            sides[title] = values
-        for name in track("drawing", names):
-            view.add_maps(name, {title: values[name] for title, values in sides.items()})
+    if names:
+        with ExitStack() as stack:
+            sides = _Layers(case, names, view.frame, sample.tensors, stack, report).sides(side, against)
+            for name in track("drawing", names):
+                view.add_maps(name, {title: values[name] for title, values in sides.items()})
     case.describe(report)
-    if len(case.samples) > 1:
+    several = len(case.samples) > 1
+    if several:
         report.note(f"this is sample {view.frame} of {len(case.samples)}; --frame picks another")
     forecast = "; TensorRT did not run" if report.backend == "emulated" else ""
-    return (
-        f"{case.model.path.name} on {sample.name if len(case.samples) > 1 else case.samples.title}{forecast}"
-    )
+    return f"{case.model.path.name} on {sample.name if several else case.samples.title}{forecast}"
 
 
 def _outputs(case: Case) -> list[str]:
@@ -80,42 +74,71 @@ def _draw_input(case: Case, view: View, name: str, values: np.ndarray) -> None:
         view.add(name, values, [photo_block("input", batch, case.samples.recipe)])
 
 
-def _candidate(
-    plan: Plan, names: list[str], index: int, feeds: Tensors, stack: ExitStack, report: Report
-) -> tuple[str, Mapping[str, np.ndarray]]:
-    """Its title and its values."""
-    backend = plan.backend
-    if backend is None:
-        return _from_file(plan, names, index, feeds, stack, report)
-    made = producers(backend.model.graph)
-    for name in names:
-        if name not in made:
-            raise InputError(f"{backend.model.path}: has no tensor called {name}", "choose another --layer")
-    values = stack.enter_context(watch(backend, names))(feeds)
-    report.backend = backend.name
-    report.note(*backend.notes)
-    if backend.kind == "tensorrt" and not set(names) <= set(_outputs(plan.case)):
-        report.note("this engine was built to give out these layers, so it may fuse less than yours")
-    if backend.kind == "onnxruntime":
-        return "other model", values
-    return f"{backend.name} {backend.options.build_precision}", values
+@dataclass
+class _Layers:
+    """Fetches the tensors `names` for the sample at `index`. They can be read until `stack` is closed."""
+
+    case: Case
+    names: list[str]
+    index: int
+    feeds: Tensors
+    stack: ExitStack
+    report: Report
+
+    def sides(self, side: str, against: PathLike | None) -> dict[str, Mapping[str, np.ndarray]]:
+        """By title, the reference first."""
+        sides = {}
+        if side != "engine":
+            sides["reference"] = self._watched(Backend(self.case, "onnxruntime"))
+        if side != "reference":
+            plan = Plan(self.case, against)
+            if plan.backend is None:
+                sides["engine" if plan.file else "recorded"] = self._from_file(plan)
+            else:
+                sides[_title(plan.backend)] = self._from_build(plan.backend)
+        return sides
+
+    def _watched(self, backend: Backend) -> Mapping[str, np.ndarray]:
+        values = self.stack.enter_context(watch(backend, self.names))(self.feeds)
+        self.report.backend = backend.name
+        return values
+
+    def _from_build(self, backend: Backend) -> Mapping[str, np.ndarray]:
+        made = producers(backend.model.graph)
+        for name in self.names:
+            if name not in made:
+                raise InputError(
+                    f"{backend.model.path}: has no tensor called {name}", "choose another --layer"
+                )
+        values = self._watched(backend)
+        self.report.note(*backend.notes)
+        if backend.kind == "tensorrt" and not set(self.names) <= set(_outputs(self.case)):
+            self.report.note("this engine was built to give out these layers, so it may fuse less than yours")
+        return values
+
+    def _from_file(self, plan: Plan) -> Tensors:
+        outputs = _outputs(self.case)
+        if not set(self.names) <= set(outputs):
+            raise InputError(
+                f"{plan.against}: gives only the model's outputs",
+                "leave out --layer, or leave out --against to build an engine that gives these layers",
+            )
+        with watch(Backend(self.case, "onnxruntime"), outputs) as run:
+            like = dict(run(self.feeds))
+        candidate = self.stack.enter_context(plan.open())
+        values = candidate.outputs(self.index, self.feeds, like)
+        candidate.describe(self.report)
+        for name in self.names:
+            if name not in values:
+                raise InputError(
+                    f"{plan.against}: has no output called {name}", "choose another with --layer"
+                )
+        return values
 
 
-def _from_file(
-    plan: Plan, names: list[str], index: int, feeds: Tensors, stack: ExitStack, report: Report
-) -> tuple[str, Tensors]:
-    ends = _outputs(plan.case)
-    if not set(names) <= set(ends):
-        raise InputError(
-            f"{plan.against}: gives only the model's outputs",
-            "leave out --layer, or leave out --against to build an engine that gives these layers",
-        )
-    with watch(Backend(plan.case, "onnxruntime"), ends) as run:
-        like = dict(run(feeds))
-    candidate = stack.enter_context(plan.open())
-    values = candidate.outputs(index, feeds, like)
-    candidate.describe(report)
-    for name in names:
-        if name not in values:
-            raise InputError(f"{plan.against}: has no output called {name}", "choose another with --layer")
-    return "engine" if plan.file else "recorded", values
+def _title(backend: Backend) -> str:
+    return (
+        "other model"
+        if backend.kind == "onnxruntime"
+        else f"{backend.name} {backend.options.build_precision}"
+    )

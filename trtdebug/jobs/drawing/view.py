@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from dataclasses import dataclass, field
 from typing import Any, Mapping, Sequence
@@ -19,12 +20,18 @@ from trtdebug.report import Report, Table
 from trtdebug.text import shape_text
 
 MAX_TENSORS, MAX_TILES = 256, 4096
+_MAPS, _COMPARED_MAPS = 64, 16  # of one tensor, unless --channels says otherwise
 _FEW = 4  # with more tensors than this, each gets one row
 _RANGE = re.compile(r"\s*(\d{1,9})\s*(?:-\s*(\d{1,9})\s*)?")
 
 
 @dataclass
 class View:
+    """The first five fields are --layer, --channels, --layout, --frame and --slot.
+
+    `total` counts the tensors.
+    """
+
     patterns: Sequence[str]
     channels: Any
     order: str | None
@@ -60,36 +67,51 @@ class View:
         if self.frame >= frames:
             raise InputError(f"--frame is {self.frame}, and the last of {source} is {frames - 1}")
 
-    def add(self, name: str, values: np.ndarray, blocks: list[Block], remark: str = "", **facts: Any) -> None:
+    def add(self, name: str, values: np.ndarray, blocks: list[Block], *remarks: str, **facts: Any) -> None:
         """A tensor with no blocks is listed and not drawn."""
         self.contents.append({"name": name, **statistics(values), **facts})
-        caption = ", ".join(filter(None, [f"{values.dtype} {shape_text(values.shape)}", remark]))
-        self.sections += [Section(name, caption, blocks)] if blocks else []
+        caption = ", ".join(filter(None, [f"{values.dtype} {shape_text(values.shape)}", *remarks]))
+        if blocks:
+            self.sections.append(Section(name, caption, blocks))
 
     def add_maps(self, name: str, sides: Mapping[str, np.ndarray]) -> None:
         """One side, or the reference and then the engine."""
         first, last = (list(sides.values())[end] for end in (0, -1))
-        if not first.size or not last.size:
-            self.add(name, first, [])
+        if not first.size and not last.size:
+            self.add(name, last, [])
             return
-        layout = declared_layout(first, self.order)
-        planes = {side: self._planes(name, values, layout, first) for side, values in sides.items()}
         paired = len(sides) == 2 and first.shape == last.shape
-        channels, remark = self._choose(name, list(planes.values()), paired)
+        layouts = {
+            side: declared_layout(first if paired else x, self.order) for side, x in sides.items() if x.size
+        }
+        planes = {side: self._slot_of(name, layout.planes(sides[side])) for side, layout in layouts.items()}
+        channels, chosen = self._choose(name, list(planes.values()), paired)
+        layout = next(iter(layouts.values()))
         facts: dict[str, Any] = {"layout": layout.order, "channels": channels}
+        compared = ""
         if paired:
             facts["error"] = relative_error(first, last)
-            remark = ", ".join(filter(None, [f"relative error {facts['error']:.2g}", remark]))
+            compared = f"relative error {facts['error']:.2g}"
         elif len(sides) == 2:
-            remark = f"and the other side's is {shape_text(last.shape)}"
-        self.add(name, last, map_blocks(planes, channels, self.total > _FEW, paired), remark, **facts)
+            compared = f"and the reference's is {shape_text(first.shape)}"
+        blocks = map_blocks(planes, channels, self._crowded, paired)
+        self.add(name, last, blocks, compared, self._slot_remark(first, layout), chosen, **facts)
 
     def add_readings(self, name: str, values: np.ndarray, readings: Mapping[str, Layout]) -> None:
         """The same values under one layout or several, by title."""
-        planes = {title: self._planes(name, values, layout, values) for title, layout in readings.items()}
-        channels, remark = self._choose(name, list(planes.values()), paired=False)
-        blocks = map_blocks(planes, channels, self.total > _FEW, paired=False)
-        self.add(name, values, blocks, remark, layout=next(iter(readings.values())).order, channels=channels)
+        planes = {title: self._slot_of(name, layout.planes(values)) for title, layout in readings.items()}
+        channels, chosen = self._choose(name, list(planes.values()), paired=False)
+        blocks = map_blocks(planes, channels, self._crowded, paired=False)
+        layout = next(iter(readings.values()))
+        self.add(
+            name,
+            values,
+            blocks,
+            self._slot_remark(values, layout),
+            chosen,
+            layout=layout.order,
+            channels=channels,
+        )
 
     def describe(self, report: Report) -> None:
         report.data["contents"] = self.contents
@@ -104,10 +126,16 @@ class View:
         ]
         report.tables.append(Table("", ["tensor", *errors, *STATISTICS_HEADER], rows))
 
-    def _planes(self, name: str, values: np.ndarray, layout: Layout, first: np.ndarray) -> np.ndarray:
-        batch = (layout if values.shape == first.shape else declared_layout(values, self.order)).planes(
-            values
-        )
+    @property
+    def _crowded(self) -> bool:
+        return self.total > _FEW
+
+    def _slot_remark(self, values: np.ndarray, layout: Layout) -> str:
+        slots = values.size // math.prod(layout.shape)
+        return f"slot {self.slot} of {slots}" if slots > 1 else ""
+
+    def _slot_of(self, name: str, batch: np.ndarray) -> np.ndarray:
+        """Among several tensors, one with no batch is drawn whatever the slot."""
         if self.slot >= len(batch) and (len(batch) > 1 or self.total == 1):
             raise InputError(f"--slot is {self.slot}, and the batch of {name} holds {len(batch)}")
         return batch[min(self.slot, len(batch) - 1)]
@@ -119,27 +147,25 @@ class View:
             if not chosen and self.total == 1:
                 raise InputError(f"--channels: those of {name} go from 0 to {present - 1}")
             return chosen or [0], f"{len(chosen) or 1} of {present} channels"
-        most = (16 if len(sides) == 2 else 64) // (4 if self.total > _FEW else 1)
+        most = (_COMPARED_MAPS if len(sides) == 2 else _MAPS) // (4 if self._crowded else 1)
         if present <= most:
             return list(range(present)), ""
         if paired:
-            return worst_channels(
-                sides[0], sides[1], most
-            ), f"the {most} of {present} channels that differ most"
+            worst = worst_channels(sides[0], sides[1], most)
+            return worst, f"the {most} of {present} channels that differ most"
         return list(range(most)), f"the first {most} of {present} channels"
 
 
 def _channel_numbers(given: Any) -> list[int]:
-    parts = (
-        [str(part) for part in given] if isinstance(given, (list, tuple, range)) else str(given).split(",")
-    )
+    parts = list(map(str, given)) if isinstance(given, (list, tuple, range)) else str(given).split(",")
     numbers: dict[int, None] = {}
     for match in map(_RANGE.fullmatch, parts or [""]):
-        if match is None or int(match[2] or match[1]) < int(match[1]):
+        channels = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
+        if not channels:
             raise InputError(
                 f"--channels: {settings.quoted(given)} is not a list of channels", "write 0-15,40"
             )
-        numbers.update(dict.fromkeys(range(int(match[1]), int(match[2] or match[1]) + 1)[: MAX_TILES + 1]))
+        numbers.update(dict.fromkeys(channels[: MAX_TILES + 1]))
         if len(numbers) > MAX_TILES:
             raise InputError(f"--channels: the limit is {MAX_TILES} maps")
     return list(numbers)

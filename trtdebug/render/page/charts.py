@@ -40,23 +40,31 @@ class Trace(NamedTuple):
     broken: str
 
 
+class _Point(NamedTuple):
+    layer: LayerResult
+    error: float
+    budget: float
+    state: str
+
+
 def layer_charts(layers: Sequence[LayerResult]) -> list[Chart]:
-    own = [(r, r.error, r.budget, "ok" if r.ok else "bad") for r in layers]
+    if not layers:
+        return []
+    own = [_Point(r, r.error, r.budget, "ok" if r.ok else "bad") for r in layers]
     carried = [
-        (r, r.inherited, r.inherited_budget, "ok" if r.inherited <= r.inherited_budget else "carried")
+        _Point(r, r.inherited, r.inherited_budget, "ok" if r.inherited <= r.inherited_budget else "carried")
         for r in layers
     ]
-    return (
-        [_chart("Born in each layer", own), _chart("Accumulated up to each layer", carried)] if layers else []
-    )
+    return [_chart("Born in each layer", own), _chart("Accumulated up to each layer", carried)]
 
 
-def _chart(title: str, points: Sequence[tuple[LayerResult, float, float, str]]) -> Chart:
+def _chart(title: str, points: Sequence[_Point]) -> Chart:
     """A bar stands for the worst of several layers where there are more than a screen can show."""
     step = math.ceil(len(points) / _MOST_BARS)
     runs = (points[start : start + step] for start in range(0, len(points), step))
-    shown = [max(run, key=lambda point: (point[3] != "ok", point[1])) for run in runs]
-    sizes = [min(size, _HIGHEST) for point in shown for size in point[1:3] if 0 < size < math.inf] or [1.0]
+    shown = [max(run, key=lambda point: (point.state != "ok", point.error)) for run in runs]
+    sizes = [size for point in shown for size in (point.error, point.budget)]
+    sizes = [min(size, _HIGHEST) for size in sizes if 0 < size < math.inf] or [1.0]
     high = math.ceil(math.log10(max(sizes)) + 0.05)
     low = max(math.floor(math.log10(min(sizes)) - 0.05), high - _DECADES)
 

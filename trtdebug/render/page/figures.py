@@ -44,13 +44,17 @@ class Figure:
 
 
 def exhibit_figures(report: Report) -> tuple[list[Figure], int]:
-    """As many as keep the page small, the telling ones first, and the number left out."""
+    """As many as keep the page small, the most useful first, and the number left out."""
     failed = dict.fromkeys((finding.where for finding in report.findings), math.inf)
     failed.update({tensor.name: tensor.error for tensor in report.tensors if not tensor.ok})
     drawable = [exhibit for exhibit in report.exhibits if exhibit.expected.size]
-    drawable.sort(
-        key=lambda e: (e.actual is None, e.name not in failed, e.role != "input", -failed.get(e.name, 0))
-    )
+
+    def rank(exhibit: Exhibit) -> tuple[bool, bool, bool, float]:
+        """Compared before uncompared, failed before passed, inputs before outputs, and the worst first."""
+        name = exhibit.name
+        return exhibit.actual is None, name not in failed, exhibit.role != "input", -failed.get(name, 0)
+
+    drawable.sort(key=rank)
     figures: list[Figure] = []
     size = 0
     for exhibit in drawable[:_MOST_FIGURES]:
@@ -131,7 +135,7 @@ def _panels(
 ) -> list[Panel]:
     if layout.channels == layout.height == 1:
         return list(_traces(sides))
-    if layout.is_color and layout.channels == 3:
+    if layout.is_picture and layout.channels == 3:
         return list(_photos(sides, recipe))
     arrays = list(sides.values())
     channels = list(range(min(layout.channels, _MOST_CHANNELS)))
