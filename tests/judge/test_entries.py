@@ -44,7 +44,7 @@ def test_lost_repeated_changed_and_shuffled_entries_fail(tmp_path, kind):
     changed[100] += 1
     broken[100] = np.nan
     [lost] = problems(expectation, **{name: np.delete(right, 100, axis=0)})
-    assert lost.startswith(f"1 of {len(right)} entries missing") and CANNOT_TELL not in lost
+    assert f": 1 of {len(right)} entries missing" in lost and CANNOT_TELL not in lost
     repeated = np.insert(right, 100, right[100], axis=0)
     for wrong in (repeated, changed, broken[1:], right[::-1], right[:0], right[:-1] * 2, right[None]):
         assert problems(expectation, **{name: wrong})
@@ -82,6 +82,19 @@ def test_without_an_emulation_the_report_says_that_it_cannot_tell():
     expectation = Expectation({"places": places}, {}, Tolerance(), None, selected=["places"])
     [problem] = problems(expectation, places=places[:, 1:])
     assert CANNOT_TELL in problem
+
+
+def test_where_two_lengths_vary_the_report_says_that_it_cannot_tell(tmp_path):
+    text = """(float[1, 4] x) => (float[?, ?] y) {
+        high = Greater(x, least)
+        flat_high = Reshape(high, flat)
+        row = Compress<axis=1>(x, flat_high)
+        column = Transpose(row)
+        y = MatMul(column, row)
+    }"""
+    model = graphs.save(tmp_path / "m.onnx", text, least=0.5, flat=[-1])
+    [finding] = trtdebug.compare(model, np.float32([[0.50001, 1.1, 2.1, 0]]), **FORECAST).findings
+    assert finding.certainty == "suspected" and CANNOT_TELL in finding.evidence
 
 
 @pytest.mark.parametrize("options", [{}, {"layers": True}, {"atol": 0.01}])

@@ -151,13 +151,18 @@ class EntryList:
         changes, total = len(run.lost) + len(run.added), max(len(self._want[0]), len(run.parts[0]))
         lost, added = self._firm_changes(run) if changes <= _MOST_CHANGES else (run.lost, run.added)
         result.details["borderline"] = changes - len(lost) - len(added)
+        resized = f"is {len(run.parts[0])} long, not {len(self._want[0])}"
         if lost or added:
-            wrong = max(len(lost), len(added))
-            result.error, result.details["wrong"] = max(result.error, wrong / total), wrong
+            wrong = result.details["wrong"] = max(len(lost), len(added))
             doubt = f"; without their indices, {CANNOT_TELL}" if self._tip_elsewhere(lost, added) else ""
-            fail(result, ELEMENTS, f"{wrong} of {total} entries {_example(lost, added)}{doubt}")
+            problem = f"{wrong} of {total} entries {_example(lost, added)}{doubt}"
+            if run.growth:
+                _fail_for_length(result, f"{resized}: {problem}")
+            else:
+                result.error = max(result.error, wrong / total)
+                fail(result, ELEMENTS, problem)
         elif run.growth and not any(draw.growth for draw in self._draws()):
-            fail(result, SHAPE, f"has {len(run.parts[0])} entries, not {len(self._want[0])}")
+            _fail_for_length(result, resized)
         elif are_many(changes, total):
             result.error = max(result.error, min(changes / total, 1.0))
             fail(result, ROUNDING, f"rounding alone changes {changes} of {total} entries")
@@ -215,6 +220,12 @@ def _without_outdone_peaks(lost: _Changes, added: _Changes, precision: str) -> _
     known = np.isfinite(limits)
     tables = [np.hstack(side.entries).astype(np.float64)[:, known] for side in (lost, added)]
     return lost[unpaired(lost.places, pair_rows(tables[0], tables[1], np.array(limits)[known])[0])]
+
+
+def _fail_for_length(result: TensorResult, problem: str) -> None:
+    """As for any other shape, so that no cause is looked for value by value."""
+    result.error = math.inf
+    fail(result, SHAPE, problem)
 
 
 def _example(lost: _Changes, added: _Changes) -> str:

@@ -30,16 +30,21 @@ def judge_selected(
         resized = [
             name for name in first if len(_differing_axes(evidence.expected[name], [actual[name]])) == 1
         ]
-        doubt = f"with no emulation to ask, {CANNOT_TELL}"
-        return {name: replace(first[name], problem=f"{first[name].problem}; {doubt}") for name in resized}
-    lists = _varying_lists(list(first), actual, evidence)
-    if not lists:
+        return {name: _undecided(first[name], "with no emulation to ask") for name in resized}
+    if not any(varies(name, evidence.expected, [actual, *evidence.fine, *evidence.coarse]) for name in first):
         return _judge_fixed_length(list(first), actual, evidence)
+    lists = _varying_lists(list(first), actual, evidence)
     results = {result.name: result for axes in lists for result in _judge_list(axes, actual, evidence)}
+    listed = {name for axes in lists for name in axes}
     tipped = any(result.details.get("borderline") for result in results.values())
-    for name in first.keys() - results.keys():
-        counted = _judge_count(name, lists, actual, evidence)
-        results[name] = counted or (_allow_for_tips(first[name], actual, evidence) if tipped else first[name])
+    for name in first.keys() - listed:
+        if not first[name].ok and varies(name, evidence.expected, evidence.coarse):
+            results[name] = _undecided(first[name], "where more than one length varies")
+        else:
+            counted = _judge_count(name, lists, actual, evidence)
+            results[name] = counted or (
+                _allow_for_tips(first[name], actual, evidence) if tipped else first[name]
+            )
     return results
 
 
@@ -97,11 +102,10 @@ def _judge_list(axes: Axes, actual: Outputs, evidence: Evidence) -> list[TensorR
 
 def _judge_fixed_length(names: Sequence[str], actual: Outputs, evidence: Evidence) -> dict[str, TensorResult]:
     """After TopK, or where one entry came for each that went, no draw shows which axis has the entries."""
-    if not any(varies(name, evidence.expected, [actual, *evidence.coarse]) for name in names):
-        for axes in _possible_lists(names, evidence.expected):
-            results = EntryList(axes, evidence).judge(actual)
-            if all(result.ok for result in results):
-                return {result.name: result for result in results}
+    for axes in _possible_lists(names, evidence.expected):
+        results = EntryList(axes, evidence).judge(actual)
+        if all(result.ok for result in results):
+            return {result.name: result for result in results}
     return {}
 
 
@@ -128,13 +132,14 @@ def _judge_count(
 def _allow_for_tips(result: TensorResult, actual: Outputs, evidence: Evidence) -> TensorResult:
     """A mean or a sum over the entries moves with those that tipped, as far as it does in the draws."""
     name, expected = result.name, evidence.expected[result.name]
-    if result.ok or evidence.tolerance.given:
+    if result.ok or evidence.tolerance.given or actual[name].shape != expected.shape:
         return result
-    if varies(name, evidence.expected, evidence.coarse):
-        result.problem += f"; where more than its length varies, {CANNOT_TELL}"
-    elif actual[name].shape == expected.shape:
-        moved = envelope(expected, [draw[name] for draw in evidence.coarse])
-        if (difference(expected, actual[name]) <= moved).all():
-            details = {"shape": list(expected.shape), "excused": "it follows entries on a threshold"}
-            return TensorResult(name, True, result.error, result.error, details=details)
-    return result
+    moved = envelope(expected, [draw[name] for draw in evidence.coarse])
+    if not (difference(expected, actual[name]) <= moved).all():
+        return result
+    details = {"shape": list(expected.shape), "excused": "it follows entries on a threshold"}
+    return TensorResult(name, True, result.error, result.error, details=details)
+
+
+def _undecided(result: TensorResult, reason: str) -> TensorResult:
+    return replace(result, problem=f"{result.problem}; {reason}, {CANNOT_TELL}")
