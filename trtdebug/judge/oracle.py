@@ -280,7 +280,11 @@ class Expectation:
         for layout in self.lists:  # a failed list may have blamed one of its outputs for another's fault
             if not all(first[name].ok for name in layout.names if name in first):
                 first.update({n: self._tensor(n, actual, precision) for n in layout.names if n in first})
-        return judge_selected(first, actual, evidence)
+        judged = judge_selected(first, actual, evidence)
+        for name, result in judged.items():
+            if actual[name].shape == self.outputs[name].shape and not self.tolerance.given:
+                self.check_decision(result, actual[name])
+        return judged
 
     def _clearly_passes(self, result: TensorResult, actual: np.ndarray, precision: str) -> bool:
         """A draw whose entries have moved up widens the budget, so the fixed one must hold as well."""

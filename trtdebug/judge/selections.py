@@ -17,6 +17,8 @@ from trtdebug.report import TensorResult
 
 # The draws of larger outputs would take gigabytes.
 MOST_VALUES = 1 << 21
+# A longer axis that never varies is taken for no list, as aligning it would slow every failure down.
+_LONGEST_FIXED = 4096
 
 # For each output of a list, the axis that runs over the entries.
 Axes = Dict[str, int]
@@ -112,7 +114,7 @@ def _judge_fixed_length(names: Sequence[str], actual: Outputs, evidence: Evidenc
 def _possible_lists(names: Sequence[str], expected: Outputs) -> Iterator[Axes]:
     shapes = {name: expected[name].shape for name in names if expected[name].size > 1}
     for length in dict.fromkeys(next(iter(shapes.values()), ())):
-        if length > 1 and all(length in shape for shape in shapes.values()):
+        if 1 < length <= _LONGEST_FIXED and all(length in shape for shape in shapes.values()):
             yield {name: shape.index(length) for name, shape in shapes.items()}
 
 
