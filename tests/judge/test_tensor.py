@@ -94,3 +94,38 @@ def test_a_given_tolerance_replaces_the_budget():
 def test_a_senseless_tolerance_is_refused(value):
     with pytest.raises(InputError, match="--atol"):
         Tolerance(atol=value)
+
+
+def flipped(mask, share, seed):
+    return np.where(np.random.default_rng(seed).random(mask.shape) < share, (mask + 1) % 5, mask)
+
+
+def test_a_mask_that_rounding_scrambles_is_a_finding():
+    mask = np.random.default_rng(0).integers(0, 5, (1, 64, 64))
+    for share, kind in ((0.02, None), (0.5, "rounding")):
+        draws = [flipped(mask, share, seed) for seed in range(4)]
+        assert judge_tensor("y", mask, draws[0], "fp16", draws, draws).details.get("kind") == kind
+
+
+def test_coarse_draws_excuse_no_mask_beyond_the_ceiling():
+    mask = np.random.default_rng(0).integers(0, 5, (1, 64, 64))
+    fine, coarse = [flipped(mask, 0.01, 1)], [flipped(mask, 0.5, 2)]
+    assert judge_tensor("y", mask, flipped(mask, 0.12, 2), "int8", fine, coarse).details["kind"] == "overall"
+
+
+def test_a_picture_that_is_off_by_one_and_a_tied_class_pass():
+    picture = np.random.default_rng(0).integers(50, 200, (3, 32, 32)).astype(np.uint8)
+    draws = [picture + (noise(3, 32, 32, seed=seed) > 0).astype(np.uint8) for seed in range(4)]
+    assert judge_tensor("y", picture, draws[0], "fp16", draws, draws).ok
+    assert judge_tensor("y", np.array([3]), np.array([700]), "fp16", [np.array([3])], [np.array([700])]).ok
+
+
+def test_without_a_model_only_a_few_pixels_on_edges_may_change_class():
+    rows, columns = np.mgrid[:96, :96]
+    mask = ((rows - 40) ** 2 + (columns - 50) ** 2 < 30**2).astype(np.int64)[None]
+    on_edge, inside = mask.copy(), mask.copy()
+    on_edge[0, 40, 80], inside[0, 40, 50] = 1, 0
+    assert judge_tensor("y", mask, on_edge, "fp16").ok
+    assert not judge_tensor("y", mask, on_edge, "fp32").ok
+    assert not judge_tensor("y", mask, inside, "fp16").ok
+    assert not judge_tensor("y", mask, np.roll(mask, 1, axis=2), "fp16").ok

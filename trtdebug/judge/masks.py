@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Mapping, Sequence
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from trtdebug.judge.rows import is_whole
 from trtdebug.judge.task import Agreement, Hints, are_probabilities, class_name, usable
@@ -17,6 +18,8 @@ _NAMED = re.compile("seg|mask|logit|argmax|label|class", re.IGNORECASE)
 _LEAST_SIDE, _MOST_CLASSES = 8, 256
 # Bytes with more values than this are a picture, and a smaller region than this can be one tie.
 _FEW_CLASSES, _LEAST_AREA = 64, 64
+# The share of the pixels on edges that near ties may flip. A shift by one pixel flips about a third.
+_TIED_EDGE = 0.02
 # Beyond this a map is too coarse to be a mask, and more likely holds features.
 _LARGEST_STRIDE = 8
 
@@ -86,6 +89,24 @@ def are_indices(values: np.ndarray) -> bool:
     """Whether floats hold small whole numbers, as class indices do in an engine with only float outputs."""
     # The first few rule out nearly every tensor at no cost.
     return is_whole(values.flat[:16]) and is_whole(values) and np.abs(values).max() <= _MOST_CLASSES
+
+
+def differ_by_edge_ties(expected: np.ndarray, actual: np.ndarray) -> bool:
+    """Whether masks differ only as near ties make them: a few pixels on edges have a neighbour's class.
+
+    This is for when no emulation can show which pixels are tied.
+    """
+    want, got = np.squeeze(expected), np.squeeze(actual)
+    differs = want != got
+    if not differs.any() or want.ndim < 2 or min(want.shape[-2:]) < _LEAST_SIDE:
+        return False
+    if len(np.unique(want)) >= _FEW_CLASSES:
+        return False
+    around = np.pad(want, [(0, 0)] * (want.ndim - 2) + [(1, 1)] * 2, mode="edge")
+    neighbours = sliding_window_view(around, (3, 3), axis=(-2, -1))
+    on_edges = (neighbours != want[..., None, None]).any(axis=(-2, -1))
+    borrowed = (neighbours[differs] == got[differs][:, None, None]).any(axis=(1, 2))
+    return bool(differs.sum() <= _TIED_EDGE * on_edges.sum() and borrowed.all())
 
 
 def with_every_class(expected: np.ndarray, coarse: np.ndarray) -> np.ndarray:

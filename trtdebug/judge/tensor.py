@@ -10,7 +10,7 @@ import numpy as np
 
 from trtdebug.errors import InputError
 from trtdebug.judge import budget as budgets
-from trtdebug.judge.masks import are_indices
+from trtdebug.judge.masks import are_indices, differ_by_edge_ties
 from trtdebug.judge.metrics import comparable, difference, norm, relative_error
 from trtdebug.report import TensorResult
 from trtdebug.text import count, shape_text
@@ -21,6 +21,10 @@ OVERALL, ELEMENTS, ROUNDING = "overall", "elements", "rounding"
 
 # In a mask with many near ties, coarse draws flip most of them, but not all.
 _UNSEEN_TIES = 0.1
+# So many values may sit on ties by chance, however small the tensor.
+_FEW_TIES = 16
+# A value on a threshold may jump this much further than it did in any draw.
+_JUMP_MARGIN = 1.5
 # The harshest kernels widen the budget of a single very wide FP16 layer about twelve times.
 _HOPELESS = 15.0
 
@@ -89,26 +93,48 @@ def judge_tensor(
         result.budget = norm(limits) / (norm(want) or math.sqrt(want.size))
         return _elements(result, gap > limits, gap, want, got)
     if expected.dtype.kind != "f" or (draws and are_indices(expected) and are_indices(actual)):
-        return _whole_numbers(result, expected, actual, gap, [*draws, *coarse] if coarse else ())
+        if not draws and precision != "fp32" and differ_by_edge_ties(expected, actual):
+            result.error = result.budget = float((expected != actual).mean())
+            result.details["excused"] = "a few pixels on the edges of regions"
+            return result
+        return _whole_numbers(result, expected, actual, draws, coarse)
     if draws:
         limits = budgets.element_limits(want, moved, precision)
     else:
         limits = np.array(2 * budget * float(np.abs(want).max()))
+    return _floats(result, want, got, gap, limits, level, coarse)
+
+
+def _floats(
+    result: TensorResult,
+    want: np.ndarray,
+    got: np.ndarray,
+    gap: np.ndarray,
+    limits: np.ndarray,
+    level: float,
+    coarse: Sequence[np.ndarray],
+) -> TensorResult:
+    """`limits` hold for single values. `level` is the noise, widened where few values carry it."""
     wrong = gap > limits
     result.details["wrong_share"] = float(wrong.mean())
     if coarse and 0 < wrong.mean() <= budgets.CEILING:
-        jumped = wrong & (gap <= 1.5 * budgets.envelope(expected, coarse))
-        result.error = relative_error(want, np.where(jumped, want, got))
-        wrong &= ~jumped
-    if result.error > max(budget, budgets.MULTIPLE * level):
+        on_a_threshold = wrong & (gap <= _JUMP_MARGIN * budgets.envelope(want, coarse))
+        result.error = relative_error(want, np.where(on_a_threshold, want, got))
+        wrong &= ~on_a_threshold
+    if result.error > max(result.budget, budgets.MULTIPLE * level):
         return _failed(result, OVERALL, "over budget")
-    if result.error > budget:  # which is then the ceiling
-        if want.min() < 0 or want.max() > 1 or gap.max() > budgets.NEGLIGIBLE_PROBABILITY:
-            if result.error > budgets.MULTIPLE * noise:
-                return _failed(result, OVERALL, "over budget")
-            return _failed(result, ROUNDING, "rounding alone is too large")
+    if result.error > result.budget:  # which is then the ceiling
+        negligible = want.min() >= 0 and want.max() <= 1 and gap.max() <= budgets.NEGLIGIBLE_PROBABILITY
+        if not negligible:
+            return _over_the_ceiling(result)
         result.budget = budgets.MULTIPLE * level
     return _elements(result, wrong, gap, want, got)
+
+
+def _over_the_ceiling(result: TensorResult) -> TensorResult:
+    if result.error > budgets.MULTIPLE * result.details["noise"]:
+        return _failed(result, OVERALL, "over budget")
+    return _failed(result, ROUNDING, "rounding alone is too large")
 
 
 def is_hopeless(result: TensorResult) -> bool:
@@ -121,20 +147,29 @@ def _whole_numbers(
     result: TensorResult,
     expected: np.ndarray,
     actual: np.ndarray,
-    gap: np.ndarray,
+    draws: Sequence[np.ndarray],
     coarse: Sequence[np.ndarray],
 ) -> TensorResult:
-    """Classes, indices and masks must be equal, except where rounding can tip them."""
-    moved = budgets.envelope(expected, coarse)
-    differs = expected != actual
+    """Classes, indices and masks must be equal, except where rounding can tip them.
+
+    Their error, noise and budget are shares of the values.
+    """
+    gap, differs = difference(expected, actual), expected != actual
+    moved = budgets.envelope(expected, [*draws, *coarse] if coarse else ())
     wrong = differs & (moved == 0)
     if gap.max() <= moved.max() and wrong.sum() <= _UNSEEN_TIES * np.count_nonzero(moved):
         wrong = np.zeros_like(wrong)
-    elif (
-        not wrong.any() and expected.dtype.itemsize == 1
-    ):  # pixels, unlike indices, can be tipped only a little
-        wrong = gap > moved.max()
+    elif not wrong.any() and expected.dtype.itemsize == 1:
+        wrong = gap > moved.max()  # pixels, unlike indices, can be tipped only a little
+    far_off = result.error > budgets.CEILING  # a picture that is off by one everywhere is not
+    shares = [float((draw != expected).mean()) for draw in draws if draw.shape == expected.shape]
+    result.details["noise"] = max(shares, default=0.0)
     result.error, result.budget = float(differs.mean()), float(np.count_nonzero(moved)) / moved.size
+    ceiling = max(budgets.CEILING, _FEW_TIES / expected.size)
+    if far_off and not wrong.any():
+        result.budget = min(result.budget, ceiling)
+        if result.error > ceiling:
+            return _over_the_ceiling(result)
     return _elements(result, wrong, gap, expected, actual)
 
 
