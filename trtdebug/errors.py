@@ -28,3 +28,9 @@ class SetupError(TrtdebugError):
     """The environment or a build failed."""
 
     exit_code = 3
+
+
+class Interrupted(TrtdebugError):
+    """Ctrl-C, as a report records it."""
+
+    exit_code = 130

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import trtdebug
 from trtdebug.model.load import load_model
 from trtdebug.runners.source import Source
 
@@ -28,3 +29,8 @@ def test_a_result_outlives_the_callables_buffer(example):
     source = Source(reusing, model)
     results = [source.run({model.inputs[0].name: np.array([number])}) for number in (1, 2)]
     assert [result[model.outputs[0].name].item() for result in results] == [1, 2]
+
+
+def test_a_reference_that_returns_nothing_is_an_error(example):
+    with pytest.raises(trtdebug.InputError, match="returns NoneType"):
+        trtdebug.compare(*example, backend="emulated", reference=lambda x: None)

@@ -5,7 +5,7 @@ The operator lists follow the operator tables of NVIDIA's ONNX parser for Tensor
 
 from __future__ import annotations
 
-from typing import Iterator, Sequence
+from typing import Collection, Iterator, Mapping, Sequence
 
 import onnx
 from onnx import NodeProto, TensorProto
@@ -15,7 +15,7 @@ from trtdebug.model.graph import all_nodes, attribute
 from trtdebug.model.model import Model
 from trtdebug.model.weights import DTYPES
 from trtdebug.report import Finding
-from trtdebug.text import command_line
+from trtdebug.text import command_line, listing
 
 _LACKING = frozenset(
     """AffineGrid Bernoulli BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor CenterCropPad Col2Im Compress
@@ -35,10 +35,11 @@ def onnx_obstacles(model: Model, refused: Sequence[tuple[str, str]] | None) -> l
     """
     nodes = {node.name: node for node in all_nodes(model.graph)}
     documented = {} if refused == [] else {found.where: found for found in _documented(model)}
+    constants = {tensor.name for tensor in model.graph.initializer}
     confirmed: dict[str, Finding] = {}
     for where, reason in refused or ():
         evidence = f"TensorRT's parser refuses it: {' '.join(reason.split())}"
-        fix = documented[where].fix if where in documented else _cut_around(nodes.get(where))
+        fix = documented[where].fix if where in documented else _cut_around(nodes.get(where), constants)
         details = {"obstacle": nodes[where].op_type if where in nodes else "parser"}
         finding = Finding("unsupported", "confirmed", where or model.path.name, evidence, fix, details)
         confirmed.setdefault(where, finding)
@@ -59,10 +60,12 @@ def _documented(model: Model) -> Iterator[Finding]:
             evidence = f"{value.name} holds strings, a sequence or another type that TensorRT lacks"
             fix = "cut the graph at numeric tensors with --input and --output"
             yield _suspected("type", value.name, evidence, fix)
-    strings = {tensor.name for tensor in model.graph.initializer if tensor.data_type == TensorProto.STRING}
+    constants = {tensor.name: tensor.data_type for tensor in model.graph.initializer}
+    strings = {name for name, kind in constants.items() if kind == TensorProto.STRING}
     functions = {(function.domain, function.name) for function in model.proto.functions}
+    yield from _quantised_biases(model, constants)
     for node in all_nodes(model.graph):
-        op_type, cut = node.op_type, _cut_around(node)
+        op_type, cut = node.op_type, _cut_around(node, constants)
         literal = attribute(node, "value") if op_type == "Constant" else None
         if not strings.isdisjoint(node.input) or getattr(literal, "data_type", 0) == TensorProto.STRING:
             yield _suspected("string", node.name, "it uses strings, and TensorRT has none", cut)
@@ -77,6 +80,18 @@ def _documented(model: Model) -> Iterator[Finding]:
             yield _suspected(op_type, node.name, evidence, f"load that plugin, or {cut}")
 
 
+def _quantised_biases(model: Model, constants: Mapping[str, int]) -> Iterator[Finding]:
+    """One finding for them all, as one setting of the quantiser makes them."""
+    dequantisers = [node for node in all_nodes(model.graph) if node.op_type == "DequantizeLinear"]
+    biases = [node.name for node in dequantisers if constants.get(node.input[0]) == TensorProto.INT32]
+    if biases:
+        evidence = f"TensorRT dequantises no INT32, as is asked for at {listing(biases, 3)}"
+        fix = (
+            "quantise again with the biases left in float: QuantizeBias=False in ONNX Runtime's extra_options"
+        )
+        yield _suspected("int32-bias", biases[0], evidence, fix)
+
+
 def _suspected(kind: str, where: str, evidence: str, fix: str) -> Finding:
     return Finding("unsupported", "suspected", where, evidence, fix, {"obstacle": kind})
 
@@ -89,8 +104,9 @@ def is_nvidia_plugin(node: NodeProto) -> bool:
     return node.op_type.endswith("_TRT") or node.op_type.startswith("TRT_")
 
 
-def _cut_around(node: NodeProto | None) -> str:
-    if node is None or not node.input or not node.output:
+def _cut_around(node: NodeProto | None, constants: Collection[str]) -> str:
+    read = [name for name in node.input if name and name not in constants] if node else []
+    if node is None or not read or not node.output:
         return "export the model without that part, or cut it off with --input and --output"
-    before, after = command_line("--output", node.input[0]), command_line("--input", node.output[0])
+    before, after = command_line("--output", read[0]), command_line("--input", node.output[0])
     return f"export the model without it, or cut the graph: {before} ends before it, {after} starts after it"

@@ -12,7 +12,7 @@ import click
 
 from trtdebug import __version__, progress
 from trtdebug.cli.output import fail
-from trtdebug.errors import InputError, SetupError, TrtdebugError
+from trtdebug.errors import InputError, Interrupted, SetupError, TrtdebugError
 from trtdebug.render.progress import show_progress
 
 COMMANDS = (
@@ -31,7 +31,6 @@ COMMANDS = (
     "validate",
     "doctor",
 )
-EXIT_INTERRUPTED = 130
 
 
 class _Commands(click.Group):
@@ -70,7 +69,7 @@ def execute(arguments: Sequence[str]) -> int:
     try:
         return cli.main(list(arguments), prog_name="trtdebug", standalone_mode=False, obj=arguments) or 0
     except click.Abort:
-        return EXIT_INTERRUPTED
+        return Interrupted.exit_code
     except click.ClickException as error:
         problem: TrtdebugError = InputError(
             error.format_message(), f"see: trtdebug {name} --help".replace("  ", " ")

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import Sequence
 
-from trtdebug.errors import InputError, TrtdebugError
+from trtdebug.errors import InputError, Interrupted, TrtdebugError
 from trtdebug.files import PathLike, refuse_overwrite, write_file
 from trtdebug.jobs.gate.check import Gate
 from trtdebug.jobs.gate.config import Check, read_checks
@@ -48,9 +48,8 @@ def validate(
                 f"no sample falls to shard {part}, and checking nothing is no pass", "use fewer shards"
             )
     except BaseException as error:  # whatever ends the run, CI must not find an older file that passes
-        problem = (
-            error if isinstance(error, TrtdebugError) else TrtdebugError(f"the run ended with {error!r}")
-        )
+        kind = Interrupted if isinstance(error, KeyboardInterrupt) else TrtdebugError
+        problem = error if isinstance(error, TrtdebugError) else kind(f"the run ended with {error!r}")
         files.write([*outcomes, Outcome(Path(config).name, error=problem)], part)
         raise
     files.write(outcomes, part)

@@ -96,7 +96,10 @@ def _arrays(result: Any) -> list[np.ndarray]:
         items = result.values() if isinstance(result, Mapping) else result
         return [array for item in items if item is not None for array in _arrays(item)]
     values = result.detach().cpu() if hasattr(result, "detach") else result
-    return [np.asarray(values).copy()]  # the callable may write its next result into the same buffer
+    array = np.asarray(values).copy()  # the callable may write its next result into the same buffer
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"it returns {type(result).__name__}, which holds no numbers")
+    return [array]
 
 
 def _import(text: str) -> Any:

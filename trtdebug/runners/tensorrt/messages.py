@@ -115,7 +115,7 @@ ERRORS = (
         ("CHECK(dtype == myelinTypeFloat || dtype == myelinTypeHalf",),
         "unsupported",
         "this TensorRT has no INT8 convolution",
-        "use --precision fp16",
+        "use --precision fp16, on the model as it was before any quantisation",
     ),
     Known(
         ("!config.getFlag(BuilderFlag::kFP16)", "cannot be called for a strongly typed network"),
