@@ -38,16 +38,17 @@ class Samples:
         self.title = title
         self.random = random
         self.image_inputs: dict[str, ImageInput] = feed.targets
-        source = next(iter(feed.sources.values()), None)
-        self.recipe: Recipe | None = source.recipe if source else None
-        self.origin: str = source.origin if source else ""
-        self.files: list[Path] = list(dict.fromkeys([*joined.files, *(source.files if source else ())]))
+        first = next(iter(feed.sources.values()), None)
+        self.recipe: Recipe | None = first.recipe if first else None
+        self.origin: str = first.origin if first else ""
+        recipe_files = [file for source in feed.sources.values() for file in source.files]
+        self.files: list[Path] = list(dict.fromkeys([*joined.files, *recipe_files]))
 
     def __len__(self) -> int:
         return len(self._joined)
 
     def __getitem__(self, index: int) -> Sample:
-        return self._joined.read(range(len(self))[index])
+        return self._joined.read(range(len(self))[index])  # the range checks it, and allows -1
 
     def __iter__(self) -> Iterator[Sample]:
         return map(self._joined.read, range(len(self)))
@@ -58,9 +59,8 @@ class Samples:
 
         Other processes decode images ahead.
         """
-        if not (
-            processes and self._joined.only_images and os.name == "posix"
-        ):  # Windows hands no socket down
+        can_pass_sockets = os.name == "posix"  # to a child process
+        if not (processes and self._joined.only_images and can_pass_sockets):
             yield self.__getitem__
             return
         from trtdebug.jobs.feed.decoders import Decoders
@@ -93,26 +93,29 @@ class Samples:
 
     def describe(self, report: Report) -> None:
         report.note(*self.notes)
-        report.data["recipe"] = None
         if self.recipe is None:
+            report.data["recipe"] = None
             report.about["recipe"] = (
-                f"none: {'random data' if self.random else 'the tensors are used as given'}"
+                "none: random data" if self.random else "none: the tensors are used as given"
             )
             return
         guesses = self.recipe.guesses
-        origin = self.origin
-        if origin != "a guess":
-            origin = f"from {origin}" + (f"; a guess for {', '.join(guesses)}" if guesses else "")
-        report.about["recipe"] = f"{self.recipe} ({origin})"
+        report.about["recipe"] = f"{self.recipe} ({_origin_text(self.origin, guesses)})"
         document = recipe_document(self.recipe)
         if document["mean_image"]:
-            del document["mean_image"]["float32"]
+            del document["mean_image"]["float32"]  # its pixels would fill the report
         report.data["recipe"] = {
             **document,
             "guessed": guesses,
             "origin": self.origin,
             "text": str(self.recipe),
         }
+
+
+def _origin_text(origin: str, guesses: Sequence[str]) -> str:
+    if origin == "a guess":
+        return origin
+    return f"from {origin}; a guess for {', '.join(guesses)}" if guesses else f"from {origin}"
 
 
 def open_samples(
@@ -129,8 +132,9 @@ def open_samples(
     For an engine there is no `model`: `beside` is then its path, and `metadata` what it carries.
     """
     if model is not None:
-        beside, metadata = beside or model.path, model.metadata if metadata is None else metadata
-    feed = Feed(specs, options, model, None if beside is None else Path(beside), metadata or {})
+        beside = beside or model.path
+        metadata = model.metadata if metadata is None else metadata
+    feed = Feed(specs, options, model, beside=Path(beside) if beside else None, metadata=metadata or {})
     arguments = sort_arguments(inputs, specs, feed.notes)
     if not arguments:
         return Samples(Joined([feed.random_stream()], feed.specs), feed, "seeded random data", random=True)
@@ -138,6 +142,7 @@ def open_samples(
 
 
 def _title(arguments: Sequence[Argument]) -> str:
+    """A few files are named, and more are counted."""
     if len(arguments) > 3 and all(argument.images for argument in arguments):
         return count(sum(len(argument.images) for argument in arguments), "image")
     if len(arguments) > 1 and all(argument.path is None for argument in arguments):

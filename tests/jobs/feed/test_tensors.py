@@ -81,6 +81,13 @@ def test_a_stack_is_cut_into_the_models_batches(given):
     assert np.array_equal(samples[2].tensors["x"], values(5, 3, 8, 10)[[4, 4]])
 
 
+def test_stacks_of_unequal_length_are_not_paired_by_repeating_rows(tmp_path):
+    stacks = {"a": values(7, 3, 8, 10), "b": values(8, 3, 8, 10)}
+    np.savez(tmp_path / "both.npz", **stacks)
+    with pytest.raises(InputError, match="does not fit"):
+        opened([tmp_path / "both.npz"], [spec(4, 3, 8, 10, name=name) for name in stacks])
+
+
 def test_rows_are_regrouped_only_where_they_surely_are_a_batch(given):
     assert [sample.count for sample in opened(given(values(5, 4)), [spec("n", 4)], batch=4)] == [4, 1]
     assert [sample.count for sample in opened(given(values(5, 4)), [spec("n", 4)])] == [5]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 
 from trtdebug.jobs.feed.sample import Notes, Sample, Shapes, filled
@@ -12,13 +13,15 @@ from trtdebug.preprocess.geometry import size_of
 from trtdebug.preprocess.layout import ImageInput
 from trtdebug.preprocess.recipe import Recipe, Size
 from trtdebug.preprocess.sources.source import blaming
-from trtdebug.text import shape_text
+from trtdebug.text import listing, shape_text
 
 # So many headers are read at once, to refuse a wrong file before an engine is built for it.
 _CHECKED_EARLY = 32
 
 
 class ImageStream:
+    """Each sample is `batch` consecutive files. The last repeats its own to fill the batch."""
+
     def __init__(
         self, files: list[Path], target: ImageInput, recipe: Recipe, batch: int, notes: Notes
     ) -> None:
@@ -40,11 +43,11 @@ class ImageStream:
             notes.add(f"input {target.spec} was taken for a flattened {shape_text(target.size)} gray image")
 
     def __len__(self) -> int:
-        return -(-len(self.files) // self.batch)
+        return math.ceil(len(self.files) / self.batch)
 
     def read(self, index: int) -> Sample:
         files = self.files[index * self.batch : (index + 1) * self.batch]
-        size = None
+        size = None  # where the input's size is dynamic, a batch's first image settles it
         prepared = []
         for file in files:  # one at a time, so that only one large photo is in memory
             image = open_image(file)
@@ -52,11 +55,10 @@ class ImageStream:
             with blaming(file):
                 prepared.append(prepare(self._recipe, image, size, self._channels))
         tensor = to_batch(prepared, self._target)
-        name = files[0].name + (f" and {len(files) - 1} more" if len(files) > 1 else "")
-        tensor = filled(tensor, self.batch) if self.batch > 1 else tensor
-        return Sample(
-            name, {self._target.spec.name: tensor}, files, len(files), {self._target.spec.name: files}
-        )
+        if self.batch > 1:  # or else it may have no batch axis
+            tensor = filled(tensor, self.batch)
+        title, name = listing([file.name for file in files], 1), self._target.spec.name
+        return Sample(title, {name: tensor}, images=files, count=len(files), images_of={name: files})
 
     def shapes(self, index: int) -> Shapes:
         shape = self._target.shape(self.batch, self._channels, self._size(index))

@@ -24,12 +24,15 @@ class _Column:
         self.length = self.starts[-1]
 
     def locate(self, index: int) -> tuple[Stream, int]:
+        """The stream that holds a sample, and the sample's index in it."""
         index = index if self.length > 1 else 0
         place = bisect.bisect_right(self.starts, index) - 1
         return self.streams[place], index - self.starts[place]
 
 
 class Joined:
+    """The samples for all of a model's inputs. Making it checks that the streams feed each input once."""
+
     def __init__(self, streams: Sequence[Stream], specs: Sequence[TensorSpec]) -> None:
         groups: dict[frozenset[str], list[Stream]] = {}
         for stream in streams:
@@ -41,41 +44,51 @@ class Joined:
         self._length = max(column.length for column in self._columns)
         self._check_inputs()
         self._check_lengths([stream for stream in streams if isinstance(stream, ImageStream)])
-        self.shapes(0)
+        self.shapes(0)  # to refuse unequal batches now
 
     def __len__(self) -> int:
         return self._length
 
     def read(self, index: int) -> Sample:
-        parts = [stream.read(place) for stream, place in (c.locate(index) for c in self._columns)]
+        parts = [stream.read(place) for stream, place in self._locate(index)]
         tensors = {name: tensor for part in parts for name, tensor in part.tensors.items()}
-        shapes = self._agreed({name: tensor.shape for name, tensor in tensors.items()})
-        # The part that changes from sample to sample names it.
-        main = max(
-            zip(self._columns, parts), key=lambda pair: (pair[0].length, len(pair[1].images), pair[1].count)
-        )[1]
-        images = [image for part in parts for image in part.images]
-        images_of = {name: files for part in parts for name, files in part.images_of.items()}
-        return Sample(main.name, {name: tensors[name] for name in shapes}, images, main.count, images_of)
+        self._check_batches({name: tensor.shape for name, tensor in tensors.items()})
+        main = self._main_part(parts)
+        return Sample(
+            main.name,
+            {spec.name: tensors[spec.name] for spec in self._specs},
+            images=[image for part in parts for image in part.images],
+            count=main.count,
+            images_of={name: files for part in parts for name, files in part.images_of.items()},
+        )
 
     def shapes(self, index: int) -> Shapes:
-        parts = [stream.shapes(place) for stream, place in (c.locate(index) for c in self._columns)]
-        return self._agreed({name: shape for part in parts for name, shape in part.items()})
-
-    def _agreed(self, shapes: Shapes) -> Shapes:
-        """The shapes in the model's order, once it is known that the inputs have the same batch."""
-        batches: dict[object, str] = {}
-        for spec in self._specs:
-            if spec.shape and is_named(spec.shape[0]):
-                first = batches.setdefault(spec.shape[0], spec.name)
-                if shapes[first][0] != shapes[spec.name][0]:
-                    given = " and ".join(
-                        f"{name} is {shape_text(shapes[name])}" for name in (first, spec.name)
-                    )
-                    raise InputError(
-                        f"{given}, but they share the axis {spec.shape[0]}", "give --batch to regroup them"
-                    )
+        shapes: Shapes = {}
+        for stream, place in self._locate(index):
+            shapes.update(stream.shapes(place))
+        self._check_batches(shapes)
         return {spec.name: shapes[spec.name] for spec in self._specs}
+
+    def _locate(self, index: int) -> list[tuple[Stream, int]]:
+        return [column.locate(index) for column in self._columns]
+
+    def _main_part(self, parts: list[Sample]) -> Sample:
+        """The part that names a sample: one that changes from sample to sample, and images before tensors."""
+        ranks = [(column.length, len(part.images), part.count) for column, part in zip(self._columns, parts)]
+        return parts[ranks.index(max(ranks))]
+
+    def _check_batches(self, shapes: Shapes) -> None:
+        """Inputs whose first axes have the same name must have the same size there."""
+        first_with_axis: dict[object, str] = {}
+        for spec in self._specs:
+            if not spec.shape or not is_named(spec.shape[0]):
+                continue
+            first = first_with_axis.setdefault(spec.shape[0], spec.name)
+            if shapes[first][0] != shapes[spec.name][0]:
+                given = " and ".join(f"{name} is {shape_text(shapes[name])}" for name in (first, spec.name))
+                raise InputError(
+                    f"{given}, but they share the axis {spec.shape[0]}", "give --batch to regroup them"
+                )
 
     def _check_inputs(self) -> None:
         given = [name for column in self._columns for name in column.names]

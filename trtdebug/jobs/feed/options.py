@@ -19,6 +19,11 @@ from trtdebug.text import shape_text
 Numbers = Union[str, float, Sequence[float]]
 
 MAX_BATCH = 1 << 16
+_MAX_SEED = 2**53  # the largest whole number that a float holds exactly
+
+_SPACE_IN_SHAPE = re.compile(r"(?<=[\dxX,:])\s+(?=[\dxX\[])")  # a: 1 x 3
+_COMMA_BEFORE_NAME = re.compile(r",(?=[^,]*:)")  # trtexec's a:1x3,b:1x3
+_BRACKETED_SHAPE = re.compile(r"\[([\d,]+)\]$")  # Polygraphy's a:[1,3]
 
 
 @dataclass(frozen=True)
@@ -52,7 +57,7 @@ class FeedOptions:
         if self.batch is not None:
             checked["batch"] = settings.whole_number("--batch", self.batch, 1, MAX_BATCH)
         if self.seed is not None:
-            checked["seed"] = settings.whole_number("--seed", self.seed, 0, 2**53)
+            checked["seed"] = settings.whole_number("--seed", self.seed, 0, _MAX_SEED)
         for key, value in checked.items():
             object.__setattr__(self, key, value)
         for name, shape in self.shapes:
@@ -67,30 +72,41 @@ class FeedOptions:
     @property
     def shapes(self) -> list[tuple[str, tuple[int, ...]]]:
         """Each `--shape` with its input's name, which is empty where none was given."""
-        parsed = [(text, *split_shape(text)) for text in self.shape]
-        for text, _, shape in parsed:
+        parsed = []
+        for text in self.shape:
+            name, shape = split_shape(text)
             if shape is None:
-                raise InputError(f"--shape: {settings.quoted(text)} is not a shape", "write NAME:1x3x224x224")
-        return [(name, shape) for _, name, shape in parsed if shape is not None]
+                raise _not_a_shape(text)
+            parsed.append((name, shape))
+        return parsed
+
+
+def is_mean_file(value: Any) -> bool:
+    """Whether `--mean` names Caffe's mean image, and not numbers."""
+    return str(value).lower().endswith(".binaryproto")
 
 
 def _checked(key: str, value: Any) -> Any:
-    if key == "mean" and str(value).lower().endswith(".binaryproto"):
+    if key == "mean" and is_mean_file(value):
         return Path(value)
     return CHECKS[key](f"--{key}", value)
 
 
 def _shape_texts(value: Any) -> list[str]:
+    """Every form that `shape` takes, as texts such as NAME:1x3x224x224."""
     if value is None:
         return []
     if isinstance(value, str):
-        # trtexec's a:1x3,b:1x3 and Polygraphy's a:[1,3] are taken too.
-        texts = re.split(r",(?=[^,]*:)", re.sub(r"(?<=[\dxX,:])\s+(?=[\dxX\[])", "", value.strip()))
-        return [re.sub(r"\[([\d,]+)\]$", r"\1", text.strip()) for text in texts]
+        texts = _COMMA_BEFORE_NAME.split(_SPACE_IN_SHAPE.sub("", value.strip()))
+        return [_BRACKETED_SHAPE.sub(r"\1", text.strip()) for text in texts]
     if isinstance(value, Mapping):
         return [f"{name}:{text}" for name, shape in value.items() for text in _shape_texts(shape)]
     if not isinstance(value, (list, tuple)):
-        raise InputError(f"--shape: {settings.quoted(value)} is not a shape", "write NAME:1x3x224x224")
+        raise _not_a_shape(value)
     if value and all(isinstance(axis, Integral) for axis in value):
         return [shape_text(value)]
     return [text for item in value for text in _shape_texts(item)]
+
+
+def _not_a_shape(value: Any) -> InputError:
+    return InputError(f"--shape: {settings.quoted(value)} is not a shape", "write NAME:1x3x224x224")

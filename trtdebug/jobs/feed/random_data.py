@@ -11,7 +11,7 @@ import numpy as np
 from onnx import NodeProto
 
 from trtdebug.jobs.feed.sample import Notes, Sample, Shapes
-from trtdebug.jobs.feed.shapes import has_batch
+from trtdebug.jobs.feed.shapes import has_batch, main_input
 from trtdebug.model.graph import attribute, consumers, inferred
 from trtdebug.model.model import Model
 from trtdebug.model.spec import MADE_BITS, TensorSpec, check_size
@@ -20,10 +20,15 @@ from trtdebug.preprocess.recipe import Recipe
 from trtdebug.preprocess.values import normalise
 from trtdebug.text import listing, shape_text
 
+# The sizes of dynamic axes.
 _IMAGE_SIZE = (224, 224)
 _LENGTH = 32
 _AUDIO_LENGTH = 16000  # a second, as the first convolutions span hundreds of samples
-_SAFE_IDS = 100  # without a graph to read the table's size from
+
+# Token ids stay below this where the size of their table is unknown.
+_SAFE_IDS = 100
+# An integer input of up to this many values is taken for a count or a size.
+_FEW_VALUES = 4
 
 # An index passes through these with its values unchanged.
 _MOVES = (
@@ -48,6 +53,7 @@ class RandomStream:
         specs: Sequence[TensorSpec],
         images: Mapping[str, ImageInput],
         recipes: Mapping[str, Recipe],
+        *,
         model: Model | None,
         seed: int,
         notes: Notes,
@@ -56,9 +62,10 @@ class RandomStream:
         self.files: list[Path] = []
         self._specs, self._images, self._recipes, self._seed = specs, images, recipes, seed
         self._shapes = _choose_shapes(specs, images, recipes)
-        whole = [spec.name for spec in specs if spec.dtype.kind in "iu"]
-        self._limits = _index_limits(model, whole) if model is not None and whole else {}
-        chosen = [f"{s.name}:{shape_text(self._shapes[s.name])}" for s in specs if not s.static]
+        self._main = main_input(specs)
+        integers = [spec.name for spec in specs if spec.dtype.kind in "iu"]
+        self._table_sizes = _table_sizes(model, integers) if model is not None and integers else {}
+        chosen = [f"{spec.name}:{shape_text(self._shapes[spec.name])}" for spec in specs if not spec.static]
         if chosen:
             notes.add(f"dynamic axes were set to {listing(chosen)}; choose others with --shape")
 
@@ -70,10 +77,8 @@ class RandomStream:
 
     def read(self, index: int) -> Sample:
         tensors = {spec.name: np.require(self._values(spec), spec.dtype, ["C", "W"]) for spec in self._specs}
-        main = max(self._specs, key=lambda spec: len(self._shapes[spec.name]), default=None)
-        return Sample(
-            "random data", tensors, count=len(tensors[main.name]) if main and has_batch(main) else 1
-        )
+        count = len(tensors[self._main.name]) if self._main and has_batch(self._main) else 1
+        return Sample("random data", tensors, count=count)
 
     def _values(self, spec: TensorSpec) -> np.ndarray:
         # Seeded by name too, so that an input's values do not depend on which other inputs there are.
@@ -88,59 +93,67 @@ class RandomStream:
             return np.broadcast_to(meant, shape)
         if spec.dtype.kind == "f":
             return random.random(shape, np.float32)
-        if spec.dtype.kind == "b":  # a single one is a switch, such as is_training
-            return random.integers(0, 2 if np.prod(shape) > 1 else 1, shape)
-        return random.integers(*self._whole_range(spec, shape), shape, spec.dtype)
+        if spec.dtype.kind == "b":  # a single one is a switch such as is_training, and stays off
+            return random.integers(0, 2, shape) if np.prod(shape) > 1 else np.zeros(shape)
+        return random.integers(*self._integer_range(spec, shape), shape, spec.dtype)
 
     def _by_name(self, spec: TensorSpec, shape: tuple[int, ...]) -> np.ndarray | int | None:
         """The values of an input whose name says what it means."""
-        name, whole = spec.name.lower(), spec.dtype.kind in "iu"
-        if "mask" in name and not (spec.dtype.kind == "f" and len(shape) > 3):
+        name, is_integer = spec.name.lower(), spec.dtype.kind in "iu"
+        is_picture = spec.dtype.kind == "f" and len(shape) > 3
+        if "mask" in name and not is_picture:  # attend to everything
             return 1
-        if whole and re.search("token_type|type_ids|segment", name):
+        if is_integer and re.search("token_type|type_ids|segment", name):
             return 0
-        if whole and "position" in name and shape:
-            return np.arange(shape[-1]) % self._limits.get(spec.name, shape[-1] or 1)
-        if whole and re.search(r"len(gth)?s?($|[^a-z])", name) and len(shape) <= 1:
+        if is_integer and "position" in name and shape:
+            return np.arange(shape[-1]) % self._table_sizes.get(spec.name, shape[-1] or 1)
+        if is_integer and re.search(r"len(gth)?s?($|[^a-z])", name) and len(shape) <= 1:
             return self._sequence_length()
-        if shape[-1:] == (2,) and "scale_factor" in name:
+        holds_pairs = shape[-1:] == (2,)  # a detector's height and width, or its factor for each
+        if holds_pairs and "scale_factor" in name:
             return 1
-        if shape[-1:] == (2,) and self._images and re.search("size|shape", name):
-            image, target = next(iter(self._images.items()))
-            return np.array(target.to_images(np.broadcast_to(0, self._shapes[image])).shape[1:3])
+        if holds_pairs and self._images and re.search("size|shape", name):
+            return np.array(self._image_size())
         return None
 
+    def _image_size(self) -> tuple[int, ...]:
+        """The height and width of the first image input."""
+        name, target = next(iter(self._images.items()))
+        return target.to_images(np.broadcast_to(0, self._shapes[name])).shape[1:3]
+
     def _sequence_length(self) -> int:
-        main = max(self._specs, key=lambda spec: len(self._shapes[spec.name]))
-        sizes = self._shapes[main.name][1:]
-        dynamic = [size for size, axis in zip(sizes, (main.shape or ())[1:]) if not isinstance(axis, int)]
+        """A length that the main input surely has: its shortest dynamic axis after the batch."""
+        assert self._main is not None
+        axes, sizes = (self._main.shape or ())[1:], self._shapes[self._main.name][1:]
+        dynamic = [size for size, axis in zip(sizes, axes) if not isinstance(axis, int)]
         return min(dynamic or sizes or [1])
 
-    def _whole_range(self, spec: TensorSpec, shape: tuple[int, ...]) -> tuple[int, int]:
+    def _integer_range(self, spec: TensorSpec, shape: tuple[int, ...]) -> tuple[int, int]:
+        """The least value, and one more than the greatest."""
         limits = np.iinfo(spec.dtype)
-        if spec.name in self._limits:
-            return 0, min(self._limits[spec.name], limits.max + 1)
+        if spec.name in self._table_sizes:
+            return 0, min(self._table_sizes[spec.name], limits.max + 1)
         if spec.dtype.itemsize == 1:
             return limits.min, limits.max + 1
         if spec.name in self._images:
             return 0, 256
-        # A few numbers are a count or a size, for which 1 is the safest; none of these divides by zero.
-        return 1, _SAFE_IDS if np.prod(shape) > 4 else 2
+        # Never 0, which the model may divide by. For a count or a size, 1 is the safest.
+        return (1, _SAFE_IDS) if np.prod(shape) > _FEW_VALUES else (1, 2)
 
 
 def _choose_shapes(
     specs: Sequence[TensorSpec], images: Mapping[str, ImageInput], recipes: Mapping[str, Recipe]
 ) -> Shapes:
+    """Axes of one name get one size. Images choose first, as their recipe may fix it."""
     by_axis: dict[object, int] = {}
     shapes = {}
-    for spec in sorted(specs, key=lambda spec: spec.name not in images):  # images have the most to say
+    for spec in sorted(specs, key=lambda spec: spec.name not in images):
         if spec.name in images:
             target, recipe = images[spec.name], recipes.get(spec.name, Recipe())
-            wanted = target.shape(
-                target.fixed("N") or 1, target.channels(recipe), target.size_for(recipe, _IMAGE_SIZE)
-            )
+            batch, image_size = target.fixed("N") or 1, target.size_for(recipe, _IMAGE_SIZE)
+            wanted = target.shape(batch, target.channels(recipe), image_size)
         else:
-            wanted = tuple(_size(spec, place) for place in range(len(spec.shape or ())))
+            wanted = tuple(_axis_size(spec, place) for place in range(len(spec.shape or ())))
         axes = wanted if spec.shape is None else spec.shape
         shapes[spec.name] = tuple(
             by_axis.setdefault(axis, size) if is_named(axis) else size for axis, size in zip(axes, wanted)
@@ -149,41 +162,44 @@ def _choose_shapes(
     return shapes
 
 
-def _size(spec: TensorSpec, place: int) -> int:
+def _axis_size(spec: TensorSpec, place: int) -> int:
+    """A dynamic axis gets a size that suits its name and the input's."""
     assert spec.shape
-    axis = spec.shape[place]
+    axis, rank = spec.shape[place], len(spec.shape)
     if isinstance(axis, int):
         return axis
-    name = (axis or "").lower()
-    if "batch" in name or (place == 0 and len(spec.shape) > 1 and not re.search("seq|len|time|num", name)):
+    axis_name, input_name = (axis or "").lower(), spec.name.lower()
+    placed_like_a_batch = place == 0 and rank > 1 and not re.search("seq|len|time|num", axis_name)
+    if "batch" in axis_name or placed_like_a_batch:
         return 1
-    if len(spec.shape) == 1 and re.search("len", spec.name.lower()):
+    if rank == 1 and "len" in input_name:
         return 1  # one length for each slot of the batch
-    is_audio = spec.dtype.kind == "f" and re.search(
-        "input_values|wav|pcm|audio$|samples", f"{name} {spec.name}".lower()
-    )
-    return _AUDIO_LENGTH if is_audio and place == len(spec.shape) - 1 else _LENGTH
+    named_like_audio = re.search("input_values|wav|pcm|audio$|samples", f"{axis_name} {input_name}")
+    if named_like_audio and spec.dtype.kind == "f" and place == rank - 1:
+        return _AUDIO_LENGTH
+    return _LENGTH
 
 
-def _index_limits(model: Model, names: Sequence[str]) -> dict[str, int]:
-    """For each input that indexes a table, the size of the smallest such table."""
+def _table_sizes(model: Model, names: Sequence[str]) -> dict[str, int]:
+    """For each of these inputs that indexes a table, the size of the smallest such table."""
     users = consumers(model.graph)
     gathers = {name: list(_gathers(users, name)) for name in names}
     dims = {tensor.name: list(tensor.dims) for tensor in model.graph.initializer}
+    # Shape inference is slow, and needed only for a table that is no constant.
     if any(node.input[0] not in dims for nodes in gathers.values() for node in nodes):
         types = inferred(model.proto).items()
         dims = {name: [axis.dim_value for axis in value.type.tensor_type.shape.dim] for name, value in types}
-    limits = {}
-    for name, nodes in gathers.items():
-        tables = [(dims.get(node.input[0], []), attribute(node, "axis", 0)) for node in nodes]
-        # Index 0 is all that a table of unknown size is sure to have.
-        sizes = [max(table[axis], 1) if -len(table) <= axis < len(table) else 1 for table, axis in tables]
-        if sizes:
-            limits[name] = min(sizes)
-    return limits
+    return {name: min(_table_size(node, dims) for node in nodes) for name, nodes in gathers.items() if nodes}
+
+
+def _table_size(gather: NodeProto, dims: Mapping[str, list[int]]) -> int:
+    """Index 0 is all that a table of unknown size is sure to have."""
+    shape, axis = dims.get(gather.input[0], []), attribute(gather, "axis", 0)
+    return max(shape[axis], 1) if -len(shape) <= axis < len(shape) else 1
 
 
 def _gathers(users: Mapping[str, list[NodeProto]], name: str) -> Iterator[NodeProto]:
+    """The nodes that take the values of the tensor `name` as indices."""
     waiting = [name]
     while waiting:
         tensor = waiting.pop()

@@ -1,7 +1,9 @@
-"""One execution's inputs, and the streams that yield them."""
+"""A sample, which is the inputs for one run of a model, and the protocol of the streams that yield them."""
 
 from __future__ import annotations
 
+import hashlib
+import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Dict, Protocol, Tuple
@@ -15,7 +17,7 @@ Shapes = Dict[str, Tuple[int, ...]]
 
 @dataclass
 class Sample:
-    """The first `count` slots of the batch are real, and the rest repeat them."""
+    """One batch. Its first `count` slots are real, and the rest repeat them to fill it up."""
 
     name: str
     tensors: Tensors
@@ -48,6 +50,15 @@ class Notes:
 
     def all(self) -> list[str]:
         return list(self._by_topic.copy().values())
+
+
+def content_hash(tensors: Tensors) -> str:
+    """Of the names, types, shapes and values. Users' recordings are named by it, so it must never change."""
+    content = hashlib.sha256()
+    for name, values in sorted(tensors.items()):
+        content.update(json.dumps([name, values.dtype.name, values.shape]).encode())
+        content.update(np.ascontiguousarray(values).data)
+    return content.hexdigest()
 
 
 def filled(rows: np.ndarray, batch: int) -> np.ndarray:

@@ -21,11 +21,19 @@ def settle(specs: Sequence[TensorSpec], options: FeedOptions) -> list[TensorSpec
         for axis, size in zip(spec.shape or (), given.get(spec.name, ())):
             if is_named(axis) and sizes.setdefault(axis, size) != size:
                 raise InputError(f"--shape: gives the axis {axis} both {sizes[axis]} and {size}")
-    settled = [
-        replace(spec, shape=given.get(spec.name, spec.shape and tuple(sizes.get(a, a) for a in spec.shape)))
-        for spec in specs
-    ]
-    return settled if options.batch is None else _with_batch(settled, options.batch, bool(given))
+    settled = []
+    for spec in specs:
+        if spec.name in given:
+            spec = replace(spec, shape=given[spec.name])
+        elif spec.shape:
+            spec = replace(spec, shape=tuple(sizes.get(axis, axis) for axis in spec.shape))
+        settled.append(spec)
+    return settled if options.batch is None else _with_batch(settled, options.batch, shapes_given=bool(given))
+
+
+def main_input(specs: Sequence[TensorSpec]) -> TensorSpec | None:
+    """The first input of the highest rank. One of lower rank is often a setting, with no batch axis."""
+    return max(specs, key=lambda spec: len(spec.shape or ()), default=None)
 
 
 def leading(spec: TensorSpec) -> int | None:
@@ -59,14 +67,13 @@ def _given_shapes(specs: Sequence[TensorSpec], options: FeedOptions) -> dict[str
 
 
 def _with_batch(specs: list[TensorSpec], batch: int, shapes_given: bool) -> list[TensorSpec]:
-    # An input of lower rank is often a setting, whose first axis is no batch.
-    main = max(specs, key=lambda spec: len(spec.shape or ()), default=None)
+    main = main_input(specs)
     if main is None or main.shape is None:
         return specs
-    lone_image = image_input(main) and not has_batch(main)
-    if batch == 1 and (lone_image or not main.shape):
+    no_batch_axis = not main.shape or (image_input(main) and not has_batch(main))
+    if no_batch_axis and batch == 1:
         return specs
-    if lone_image or not main.shape or leading(main) not in (None, batch):
+    if no_batch_axis or leading(main) not in (None, batch):
         why = "with this --shape " if shapes_given else ""
         raise InputError(f"--batch {batch}: {why}the batch of input {main} is fixed", "leave --batch out")
     return [
@@ -76,5 +83,6 @@ def _with_batch(specs: list[TensorSpec], batch: int, shapes_given: bool) -> list
 
 
 def _shares_batch(spec: TensorSpec, main: TensorSpec) -> bool:
+    """Whether `spec` starts with a dynamic batch axis. A vector must share its name with `main`'s."""
     assert spec.shape and main.shape
     return leading(spec) is None and (len(spec.shape) > 1 or spec.shape[0] == main.shape[0])

@@ -24,13 +24,18 @@ from trtdebug.text import listing
 
 
 class Feed:
-    """Makes the streams, and keeps the recipes and notes that were settled on the way."""
+    """Makes the streams, and keeps the recipes and notes that were settled on the way.
+
+    `sources` and `targets` hold the recipe and the layout of each input that a recipe was used for. A recipe
+    that the options do not give is looked for in `metadata`, and in the files `beside` the model or engine.
+    """
 
     def __init__(
         self,
         specs: Sequence[TensorSpec],
         options: FeedOptions,
         model: Model | None,
+        *,
         beside: Path | None,
         metadata: Mapping[str, str],
     ) -> None:
@@ -42,35 +47,30 @@ class Feed:
         self._planar = Planar(model)
         channels_last = model is not None and model.format not in ("onnx", "caffe")
         self._image_inputs: dict[str, ImageInput] = {}
-        for declared, spec in zip(specs, self.specs):
-            before, target = image_input(declared), image_input(spec, channels_last)
-            if before and before.order == "NHW" and not before.flat:  # a batch of 3 is not three channels
-                target = ImageInput(spec, before.order, spec.shape or ())
-            if target:
-                self._image_inputs[spec.name] = target
+        for declared, settled in zip(specs, self.specs):
+            if target := _as_image_input(declared, settled, channels_last):
+                self._image_inputs[settled.name] = target
 
     def streams(self, arguments: Sequence[Argument]) -> list[Stream]:
         """In the order of the arguments, except that all the images for one input make one stream."""
         named = {argument.name for argument in arguments}
-        others = [spec for spec in self.specs if spec.name not in named] or self.specs
-        tensors = {
-            place: TensorStream(
-                argument, self.specs if argument.name else others, self._options, self.notes, self._planar
-            )
-            for place, argument in enumerate(arguments)
-            if not argument.images
-        }
-        fed = named.union(*(stream.names for stream in tensors.values()))
-        groups: dict[str, tuple[int, list[Path]]] = {}
+        not_named = [spec for spec in self.specs if spec.name not in named] or self.specs
+        streams: dict[int, Stream] = {}  # by the place of their first argument
+        for place, argument in enumerate(arguments):
+            if not argument.images:
+                specs = self.specs if argument.name else not_named
+                streams[place] = TensorStream(argument, specs, self._options, self.notes, self._planar)
+        fed = named.union(*(stream.names for stream in streams.values()))
+        places: dict[str, int] = {}
+        files: dict[str, list[Path]] = {}
         for place, argument in enumerate(arguments):
             if argument.images:
-                name = argument.name or self._image_taker(argument, fed)
-                groups.setdefault(name, (place, []))[1].extend(argument.images)
-        streams: dict[int, Stream] = {
-            place: self._images(name, files) for name, (place, files) in groups.items()
-        }
-        streams.update(tensors)
-        if not groups:
+                name = argument.name or self._input_for_images(argument, fed)
+                places.setdefault(name, place)
+                files.setdefault(name, []).extend(argument.images)
+        for name, place in places.items():
+            streams[place] = self._images(name, files[name])
+        if not files:
             self._note_unused_recipe("tensors are taken as already preprocessed")
         return [streams[place] for place in sorted(streams)]
 
@@ -95,7 +95,7 @@ class Feed:
         seed = self._options.seed or 0
         self.notes.add(f"no INPUT was given, so this is random data (seed {seed}); real data can show more")
         recipes = {name: source.recipe for name, source in self.sources.items()}
-        return RandomStream(self.specs, images, recipes, self._model, seed, self.notes)
+        return RandomStream(self.specs, images, recipes, model=self._model, seed=seed, notes=self.notes)
 
     def _images(self, name: str, files: list[Path]) -> ImageStream:
         if name not in self._image_inputs:
@@ -106,8 +106,11 @@ class Feed:
         batch = target.fixed("N") or self._options.batch or 1
         return ImageStream(files, target, source.recipe, batch, self.notes)
 
-    def _image_taker(self, argument: Argument, fed: set[str | None]) -> str:
-        """The input that images go to when they are given without a name."""
+    def _input_for_images(self, argument: Argument, fed: set[str | None]) -> str:
+        """The input that images go to when they are given without a name.
+
+        Colour inputs are preferred, then those that nothing else feeds, then those that are no masks.
+        """
         targets = list(self._image_inputs.values())
         targets = [target for target in targets if "C" in target.order] or targets
         targets = [target for target in targets if target.spec.name not in fed] or targets
@@ -138,6 +141,14 @@ class Feed:
             flags.insert(0, "--preprocess")
         if flags:
             self.notes.add(f"{listing(flags)} had no effect: {why}")
+
+
+def _as_image_input(declared: TensorSpec, settled: TensorSpec, channels_last: bool) -> ImageInput | None:
+    """How an input holds images, once `--shape` and `--batch` have settled its axes."""
+    before = image_input(declared)
+    if before and before.order == "NHW" and not before.flat:  # a batch of 3 is not three channels
+        return ImageInput(settled, before.order, settled.shape or ())
+    return image_input(settled, channels_last)
 
 
 def _is_picture(target: ImageInput) -> bool:
