@@ -48,6 +48,7 @@ def test_paths_are_relative_to_the_file(tmp_path):
         (f"{CHECK}precision = 16\n", "precision is 16"),
         (f'{CHECK}precision = "fp8"\n', "no precision called fp8"),
         (f"{CHECK}atol = nan\n", "atol is nan"),
+        (f"{CHECK}atol = {10**400}\n", "must be a number"),
         (f"{CHECK}min_agreement = 99\n", "from 0 to 1"),
         (f'{CHECK}task = "detection"\n', "no task called"),
         (f'{CHECK}name = "a"\n{CHECK}name = "a"\n', "same name"),
@@ -74,3 +75,8 @@ def test_any_value_is_read_or_refused(tmp_path, value):
 def test_shards_take_each_sample_once(samples, total):
     shards = [Shard.parse(f"{place}/{total}").indices(samples) for place in range(1, total + 1)]
     assert sorted(index for shard in shards for index in spread_first(shard, 16)) == list(range(samples))
+
+
+def test_a_mean_image_and_named_calibration_data_are_relative_to_the_file_too(tmp_path):
+    (check,) = read(tmp_path, f'{CHECK}mean = "mean.binaryproto"\ncalibrate = "x=data.npy"\n')
+    assert check.options == {"mean": f"{tmp_path}/mean.binaryproto", "calibrate": [f"x={tmp_path}/data.npy"]}

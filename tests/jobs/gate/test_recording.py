@@ -76,3 +76,25 @@ def test_it_needs_a_folder_of_its_own(project):
     for recording, words in (("images", "holds other files"), (None, "no check names a recording")):
         with pytest.raises(trtdebug.InputError, match=words):
             trtdebug.validate(project.write({**CHECK, "recording": recording}), record=True)
+
+
+def test_a_model_in_training_mode_is_not_recorded(project):
+    text = (
+        "(float[4, 8] x) => (float[4, 8] y) { y, m, v = BatchNormalization<training_mode=1>(x, a, b, b, a) }"
+    )
+    graphs.save(project.folder / "m.onnx", text, opset=15, a=np.ones(8), b=np.zeros(8))
+    with pytest.raises(trtdebug.InputError, match="training mode"):
+        trtdebug.validate(project.write({**CHECK, "model": "m.onnx", "inputs": None}), record=True)
+
+
+def test_a_task_that_changes_the_budgets_needs_a_new_recording(project):
+    text = "(float[1, 64] x) => (float[1, 5] top, int64[1, 5] places) { top, places = TopK(x, k) }"
+    graphs.save(project.folder / "m.onnx", text, k=np.array([5]))
+    check = {**CHECK, "model": "m.onnx", "inputs": None}
+    trtdebug.validate(project.write({**check, "task": "none"}), record=True)
+    with pytest.raises(trtdebug.InputError, match="recorded for task none"):
+        trtdebug.validate(project.write(check))
+
+
+def test_a_task_that_changes_no_budget_does_not(recorded):
+    assert trtdebug.validate(recorded.write({**CHECK, "task": "classify"})).passed

@@ -2,11 +2,15 @@
 
 A recording is a folder with one .npz for each sample, named by the hash of its input tensors. So shards can
 write and read it in any division, and an input that has changed finds nothing.
+
+Each .npz holds `facts` (JSON), the outputs as output/PLACE, and the draws of emulated rounding as
+PRECISION/GROUP/NUMBER/PLACE. PLACE is the output's position in the list of names in `facts`.
 """
 
 from __future__ import annotations
 
 import hashlib
+import itertools
 import json
 import zipfile
 import zlib
@@ -15,11 +19,15 @@ from typing import Any, Mapping, Sequence
 
 import numpy as np
 
+from trtdebug.causes.export import hidden_training_finding
 from trtdebug.errors import InputError
 from trtdebug.files import PathLike, atomic, read_text, write_file
 from trtdebug.jobs.case import Case
+from trtdebug.jobs.feed.sample import content_hash
 from trtdebug.jobs.samples import Sample
+from trtdebug.judge.decisions import lists_in
 from trtdebug.judge.oracle import GROUPS, Draws, Expectation, Oracle
+from trtdebug.judge.task import Hints
 from trtdebug.model.precision import PRECISIONS
 from trtdebug.model.spec import Tensors
 
@@ -27,14 +35,19 @@ VERSION_KEY, VERSION = "trtdebug_recording", 1
 MANIFEST = "recording.json"
 AGAIN = "record it again, with: trtdebug validate --record"
 
+# What a cut, edited or foreign file raises on being read.
 _DAMAGE = (OSError, EOFError, ValueError, LookupError, TypeError, zipfile.BadZipFile, zlib.error)
 
 
 class Recording:
+    """Call `create` and then `write`, or `open` and then `read`. `precisions` are those with budgets."""
+
     def __init__(self, folder: PathLike, case: Case, oracle: Oracle) -> None:
         self.folder, self._case, self._oracle = Path(folder), case, oracle
         self._model = _model_hash(case)
+        self._task = (oracle.hints or Hints()).task
         self._recipe = str(case.samples.recipe or "tensors as given")
+        self._recorded_recipe = self._recipe
         self.precisions: list[str] = []
 
     def create(self, precisions: Sequence[str]) -> None:
@@ -70,18 +83,19 @@ class Recording:
 
     def write(self, sample: Sample) -> None:
         expectation = self._oracle.expect(sample.tensors)
-        names = list(expectation.outputs)
-        arrays = {f"output/{place}": expectation.outputs[name] for place, name in enumerate(names)}
-        noise = {}
-        for precision in self.precisions:
-            draws = expectation.all_draws(precision)
-            noise[precision] = draws.noise
-            for group in GROUPS:
-                for number, draw in enumerate(getattr(draws, group)):
-                    arrays.update(
-                        {f"{precision}/{group}/{number}/{names.index(n)}": x for n, x in draw.items()}
-                    )
-        facts = {VERSION_KEY: VERSION, "model": self._model, "outputs": names, "noise": noise}
+        # Such a model widens its own budget, and whoever reads the recording does not run it to find out.
+        if finding := hidden_training_finding(self._case.model, expectation):
+            problem = f"cannot be recorded, because of node {finding.where}: {finding.evidence}"
+            raise InputError(f"{self._case.model.path}: {problem}", finding.fix, finding.cause)
+        draws = {precision: expectation.all_draws(precision) for precision in self.precisions}
+        facts = {
+            VERSION_KEY: VERSION,
+            "model": self._model,
+            "task": self._task,
+            "outputs": list(expectation.outputs),
+            "noise": {precision: taken.noise for precision, taken in draws.items()},
+        }
+        arrays = _pack(expectation.outputs, draws)
         arrays["facts"] = np.frombuffer(json.dumps(facts).encode(), np.uint8)
         with atomic(self._file(sample.tensors)) as scratch:
             np.savez_compressed(scratch, **arrays)  # type: ignore[arg-type, unused-ignore]
@@ -95,17 +109,36 @@ class Recording:
                 arrays = dict(archive)
             facts = json.loads(arrays.pop("facts").tobytes())
             self._check_origin(facts)
-            outputs = {name: arrays.pop(f"output/{place}") for place, name in enumerate(facts["outputs"])}
-            draws = _draws(arrays, facts)
-            usable = PRECISIONS[: PRECISIONS.index(self.precisions[-1]) + 1]
-            recorded = {precision: draws[self.budget_for(precision)] for precision in usable}
+            outputs, draws = _unpack(arrays, facts)
+            covered = PRECISIONS[: PRECISIONS.index(self.precisions[-1]) + 1]
+            recorded = {precision: draws[self.budget_for(precision)] for precision in covered}
         except _DAMAGE as error:
             raise InputError(
                 f"{file}: is damaged, or from an earlier recording ({error!r})", AGAIN
             ) from error
+        self._check_task(facts.get("task", self._task), outputs)
         return Expectation(
-            outputs, sample.tensors, oracle.tolerance, None, oracle.hints, oracle.selected, recorded
+            outputs,
+            sample.tensors,
+            oracle.tolerance,
+            oracle=None,
+            hints=oracle.hints,
+            selected=oracle.selected,
+            recorded=recorded,
         )
+
+    def _check_task(self, recorded: str | None, outputs: Tensors) -> None:
+        """The task decides which outputs are lists of detections, whose budgets are recorded differently."""
+        if recorded == self._task:
+            return
+        then, now = (
+            [layout.names for layout in lists_in(outputs, self._oracle.selected, Hints(task))]
+            for task in (recorded, self._task)
+        )
+        if then != now:
+            raise InputError(
+                f"{self.folder}: was recorded for task {recorded}; now it is {self._task}", AGAIN
+            )
 
     def _check_origin(self, facts: Mapping[str, Any]) -> None:
         if facts[VERSION_KEY] > VERSION:
@@ -126,20 +159,17 @@ class Recording:
                 f"now it is {self._recipe}",
                 AGAIN,
             )
-        decoding = (
-            "; if this machine only decodes images differently, use tensors from `trtdebug dump` on both"
-        )
+        fix = AGAIN
+        if sample.images:
+            fix += (
+                "; if this machine only decodes images differently, use tensors from `trtdebug dump` on both"
+            )
         return InputError(
-            f"{self.folder}: was recorded from other inputs: {sample.name} is new or has changed",
-            AGAIN + (decoding if sample.images else ""),
+            f"{self.folder}: was recorded from other inputs: {sample.name} is new or has changed", fix
         )
 
     def _file(self, feeds: Tensors) -> Path:
-        content = hashlib.sha256()
-        for name, values in sorted(feeds.items()):
-            content.update(json.dumps([name, values.dtype.name, values.shape]).encode())
-            content.update(np.ascontiguousarray(values).data)
-        return self.folder / f"{content.hexdigest()[:32]}.npz"
+        return self.folder / f"{content_hash(feeds)[:32]}.npz"
 
 
 def _model_hash(case: Case) -> str:
@@ -153,15 +183,27 @@ def _model_hash(case: Case) -> str:
     return content.hexdigest()
 
 
-def _draws(arrays: Tensors, facts: Mapping[str, Any]) -> dict[str, Draws]:
-    groups: dict[tuple[str, str], dict[str, Tensors]] = {}
+def _pack(outputs: Tensors, draws: Mapping[str, Draws]) -> Tensors:
+    places = {name: place for place, name in enumerate(outputs)}
+    runs = {"output": outputs}
+    for precision, group in itertools.product(draws, GROUPS):
+        for number, draw in enumerate(getattr(draws[precision], group)):
+            runs[f"{precision}/{group}/{number}"] = draw
+    return {
+        f"{run}/{places[name]}": values for run, tensors in runs.items() for name, values in tensors.items()
+    }
+
+
+def _unpack(arrays: Tensors, facts: Mapping[str, Any]) -> tuple[Tensors, dict[str, Draws]]:
+    """The outputs, and the draws for each precision."""
+    names = facts["outputs"]
+    outputs = {name: arrays.pop(f"output/{place}") for place, name in enumerate(names)}
+    runs: dict[tuple[str, str, str], Tensors] = {}
     for key, values in arrays.items():
         precision, group, number, place = key.split("/")
-        groups.setdefault((precision, group), {}).setdefault(number, {})[facts["outputs"][int(place)]] = (
-            values
-        )
+        runs.setdefault((precision, group, number), {})[names[int(place)]] = values
     draws = {}
     for precision, noise in facts["noise"].items():
-        taken = {group: list(groups.get((precision, group), {}).values()) for group in GROUPS}
-        draws[precision] = Draws(**taken, noise=dict(noise))
-    return draws
+        groups = {group: [runs[key] for key in runs if key[:2] == (precision, group)] for group in GROUPS}
+        draws[precision] = Draws(**groups, noise=dict(noise))
+    return outputs, draws

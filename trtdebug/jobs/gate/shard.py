@@ -17,7 +17,9 @@ class Shard:
 
     @classmethod
     def parse(cls, text: str | None) -> Shard:
-        match = re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", "1/1" if text is None else str(text))
+        if text is None:
+            return cls()
+        match = re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", str(text))
         if not match or not 1 <= int(match[1]) <= int(match[2]):
             raise InputError(f"--shard is {text}, and must be K/N with K from 1 to N, such as 2/4")
         return cls(int(match[1]), int(match[2]))
@@ -30,6 +32,6 @@ class Shard:
 
 
 def spread_first(indices: range, number: int) -> list[int]:
-    """`indices`, starting with `number` from all over: a folder's first files are often alike."""
+    """`indices`, led by `number` evenly spaced ones, since a folder's first files are often alike."""
     spread = indices[:: max(len(indices) // number, 1)][:number]
     return [*spread, *(index for index in indices if index not in spread)]

@@ -22,61 +22,75 @@ class Outcome:
 
     @property
     def status(self) -> str:
-        return self.report.verdict if self.report else "error" if self.error else "skipped"
+        if self.report:
+            return self.report.verdict
+        return "error" if self.error else "skipped"
 
     def document(self) -> dict[str, Any]:
         """The check's entry under `checks`: the keys of a whole report, and its name and status."""
         if self.error:
             document = error_document("validate", self.error)
+        elif self.report:
+            document = report_document(self.report)
         else:
-            document = report_document(self.report or Report("validate", "no sample fell to this shard"))
-        own = {"name": self.name, "status": self.status, "seconds": round(self.seconds, 3)}
-        return {**own, **document, **({"verdict": None} if self.status == "skipped" else {})}
+            document = {
+                **report_document(Report("validate", "no sample fell to this shard")),
+                "verdict": None,
+            }
+        return {"name": self.name, "status": self.status, "seconds": round(self.seconds, 3), **document}
 
 
 def combined(outcomes: Sequence[Outcome], title: str) -> Report:
     """It shows the answers and the pictures of the first check that fails, or else of the first."""
     reports = [(outcome.name, outcome.report) for outcome in outcomes if outcome.report]
-    shown = min((report for _, report in reports), key=lambda report: report.passed)
+    shown = next((report for _, report in reports if not report.passed), reports[0][1])
     if len(outcomes) == 1:
         return replace(shown, data=dict(shown.data), about=dict(shown.about))
-    errors = [outcome for outcome in outcomes if outcome.error]
-    failed = sum(outcome.status in ("fail", "error") for outcome in outcomes)
-    forecasts = sum(report.backend == "emulated" for _, report in reports)
-    summary = f"{title}: {failed} of {count(len(outcomes), 'check')} fail"
+    # The whole is a forecast only if every check is one.
+    real_backends = [report.backend for _, report in reports if report.backend != "emulated"]
     whole = replace(
         shown,
-        summary=summary + (f"; TensorRT did not run for {count(forecasts, 'forecast')}" if forecasts else ""),
-        backend=min((report.backend for _, report in reports), key=lambda backend: backend == "emulated"),
-        findings=[
-            replace(
-                finding, evidence=f"{name}: {finding.evidence}", details={**finding.details, "check": name}
-            )
-            for name, report in reports
-            for finding in report.findings
-        ],
-        tensors=[
-            replace(tensor, details={**tensor.details, "check": name})
-            for name, report in reports
-            for tensor in report.tensors
-        ],
+        summary=_summary(outcomes, title),
+        backend=real_backends[0] if real_backends else "emulated",
+        findings=[],
+        tensors=[],
         tables=[Table("", ["check", "result", "samples", ""], [_row(outcome) for outcome in outcomes])],
         notes=[],
         about={},
         data={},
-        ready=not errors,
+        ready=not any(outcome.error for outcome in outcomes),
     )
-    whole.tables += [replace(t, title=name) for name, r in reports if not r.passed for t in r.tables]
-    whole.note(*(f"{o.name}: {o.error.fix}" for o in errors if o.error and o.error.fix))
-    whole.note(*(note for _, report in reports for note in report.notes))
+    for outcome in outcomes:
+        if outcome.error and outcome.error.fix:
+            whole.note(f"{outcome.name}: {outcome.error.fix}")
+    for name, report in reports:
+        _add_check(whole, name, report)
     return whole
+
+
+def _summary(outcomes: Sequence[Outcome], title: str) -> str:
+    failed = sum(outcome.status in ("fail", "error") for outcome in outcomes)
+    forecasts = sum(outcome.report.backend == "emulated" for outcome in outcomes if outcome.report)
+    summary = f"{title}: {failed} of {count(len(outcomes), 'check')} fail"
+    return f"{summary}; TensorRT did not run for {count(forecasts, 'forecast')}" if forecasts else summary
+
+
+def _add_check(whole: Report, name: str, report: Report) -> None:
+    """Copy one check's results into `whole`, each marked with the check's name."""
+    for finding in report.findings:
+        details = {**finding.details, "check": name}
+        whole.findings.append(replace(finding, evidence=f"{name}: {finding.evidence}", details=details))
+    whole.tensors += [replace(tensor, details={**tensor.details, "check": name}) for tensor in report.tensors]
+    if not report.passed:
+        whole.tables += [replace(table, title=name) for table in report.tables]
+    whole.note(*report.notes)
 
 
 def _row(outcome: Outcome) -> list[str]:
     report = outcome.report
     if report is None:
         return [outcome.name, outcome.status.upper(), "", outcome.error.message if outcome.error else ""]
-    result = report.headline if report.passed else "FAIL"
-    samples = report.about.get("samples", "").split(";")[0]
+    result = report.headline if report.passed else "FAIL"  # a failing forecast's headline is FORECAST
+    samples = report.about.get("samples", "").split(";")[0]  # without the name of the one that is explained
     facts = "; ".join(report.about[key] for key in ("agreement", "latency") if key in report.about)
     return [outcome.name, result, samples, facts]
