@@ -22,23 +22,30 @@ _NVINFER_WAY_OUT = (
 def describe_deployment(
     fixed: Model, keep: Sequence[str], precision: str, to: PathLike, report: Report
 ) -> None:
-    """Strong typing needs only the file. TensorRT 8 has none, and must be told each layer."""
+    """Add the settings that build `fixed`, saved as `to`, with the nodes `keep` in FP32.
+
+    A strongly typed build needs only the file. TensorRT 8 has no such build, and must be told each layer.
+    """
+    # In INT8, the Q/DQ nodes bind TensorRT by themselves.
+    needs_pins = precision == "fp16" and bool(keep)
+    pinned = _listable(keep, report) if needs_pins else []
     strong = command_line("trtexec", f"--onnx={to}", "--stronglyTyped")
-    weak = ["trtexec", f"--onnx={to}", f"--{precision}"]
-    weak += ["--int8"] if is_quantised(fixed) and precision != "int8" else []
+    report.about["trtexec 10+"] = strong
+    if precision != "bf16":  # which TensorRT 8 lacks
+        report.about["trtexec 8"] = _weakly_typed_command(fixed, pinned, precision, to)
     nvinfer = [f"onnx-file={to}", _NVINFER_MODES[precision]]
-    if precision == "fp16" and keep:  # in INT8, the Q/DQ nodes bind TensorRT by themselves
-        names = _listable(keep, report)
-        weak += _trtexec_pins(fixed, names)
-        nvinfer += ["layer-device-precision=" + ";".join(f"{n}:fp32:gpu" for n in names)] if names else []
+    if pinned:
+        nvinfer.append("layer-device-precision=" + ";".join(f"{name}:fp32:gpu" for name in pinned))
+    report.about["nvinfer"] = "\n".join(nvinfer)
+    report.data.update(
+        trtexec=report.about.get("trtexec 8", strong),
+        trtexec_strongly_typed=strong,
+        nvinfer=report.about["nvinfer"],
+    )
+    if needs_pins:
         report.note(f"nvinfer lets TensorRT overrule layer-device-precision: {_NVINFER_WAY_OUT}")
     if precision == "int8":
         report.note(f"with no int8-calib-file, nvinfer turns INT8 off: {_NVINFER_WAY_OUT}")
-    report.data["trtexec"] = strong if precision == "bf16" else command_line(*weak)
-    report.about["trtexec 10+"] = report.data["trtexec_strongly_typed"] = strong
-    if precision != "bf16":
-        report.about["trtexec 8"] = report.data["trtexec"]
-    report.about["nvinfer"] = report.data["nvinfer"] = "\n".join(nvinfer)
 
 
 def _listable(keep: Sequence[str], report: Report) -> list[str]:
@@ -51,13 +58,23 @@ def _listable(keep: Sequence[str], report: Report) -> list[str]:
     return [name for name in keep if name not in lost]
 
 
-def _trtexec_pins(fixed: Model, names: Sequence[str]) -> list[str]:
-    """trtexec sets the type of every output of a layer, which fails on TopK's indices or on a mask."""
-    types, outputs = element_types(fixed), {node.name: node.output for node in fixed.graph.node}
-    floats = [name for name in names if all(types.get(out) in FLOATS for out in outputs.get(name, ()))]
-    pins = [
-        f"{flag}=" + ",".join(f"{name}:fp32" for name in listed)
-        for flag, listed in (("--layerPrecisions", names), ("--layerOutputTypes", floats))
-        if listed
-    ]
-    return ["--precisionConstraints=obey", *pins] if pins else []
+def _weakly_typed_command(fixed: Model, pinned: Sequence[str], precision: str, to: PathLike) -> str:
+    words = ["trtexec", f"--onnx={to}", f"--{precision}"]
+    if is_quantised(fixed) and precision != "int8":
+        words.append("--int8")
+    if pinned:
+        words += ["--precisionConstraints=obey", f"--layerPrecisions={_in_fp32(pinned)}"]
+        # trtexec sets the type of every output of a layer, which fails on TopK's indices or on a mask.
+        floats = _giving_only_floats(fixed, pinned)
+        if floats:
+            words.append(f"--layerOutputTypes={_in_fp32(floats)}")
+    return command_line(*words)
+
+
+def _giving_only_floats(model: Model, nodes: Sequence[str]) -> list[str]:
+    types, outputs = element_types(model), {node.name: node.output for node in model.graph.node}
+    return [node for node in nodes if all(types.get(name) in FLOATS for name in outputs.get(node, ()))]
+
+
+def _in_fp32(nodes: Sequence[str]) -> str:
+    return ",".join(f"{node}:fp32" for node in nodes)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import platform
+from dataclasses import asdict, dataclass
 from importlib import metadata
 from typing import Any
 
@@ -16,6 +17,7 @@ from trtdebug.runners.tensorrt.api import load_tensorrt
 from trtdebug.runners.tensorrt.driver import gpu_present
 from trtdebug.runners.tensorrt.jetson import Jetson, find_jetson
 
+# Each module, with the package that brings it.
 _LIBRARIES = {
     "numpy": "numpy",
     "onnx": "onnx",
@@ -26,65 +28,75 @@ _LIBRARIES = {
 _SYSTEM_PACKAGES = "in a venv made with --system-site-packages"
 
 
+@dataclass
+class _Problem:
+    what: str
+    problem: str
+    fix: str
+
+
 def doctor() -> Report:
     """`data["problems"]` lists what keeps engines from running here. It is empty when all is well."""
     switch_off_telemetry()
-    jetson = find_jetson()
+    report, jetson = Report("doctor", "ready to build and run engines"), find_jetson()
+    # Each check adds the versions that it finds, and returns its problems.
     versions: dict[str, Any] = {"trtdebug": __version__, "python": platform.python_version()}
-    problems: list[dict[str, str]] = []
-    for module, package in _LIBRARIES.items():
-        try:
-            versions[module] = importlib.import_module(module).__version__
-        except Exception as error:  # a binary built for another NumPy raises all sorts
-            own = jetson and module == "cv2"
-            fix = (
-                f"use JetPack's own, {_SYSTEM_PACKAGES} and NumPy 1"
-                if own
-                else f"pip install --force-reinstall {package}"
-            )
-            problems.append({"what": module, "problem": f"does not load: {error}", "fix": fix})
-    broken = bool(problems)
-    report = Report("doctor", "")
-    problems += _check_tensorrt(jetson, versions, report) + (
-        [] if "numpy" not in versions else _check_gpu(jetson, versions)
-    )
+    broken_libraries = _check_libraries(jetson, versions)
+    problems = broken_libraries + _check_tensorrt(jetson, versions, report)
+    if "numpy" in versions:  # our CUDA module cannot be imported without it
+        problems += _check_gpu(jetson, versions)
     if jetson is not None:
         versions["jetson"] = f"{jetson.board}, L4T {jetson.l4t}, JetPack {jetson.jetpack}"
     versions["cache"] = str(cache_folder())
-    report.summary = "ready to build and run engines"
-    if problems:
-        report.summary = "engines cannot run here" if not broken else "the installation is broken"
-        report.summary += "" if broken else "; forecasts, diagnose, diff and dump work"
-    report.data.update(versions=versions, problems=problems)
+    if broken_libraries:
+        report.summary = "the installation is broken"
+    elif problems:
+        report.summary = "engines cannot run here; forecasts, diagnose, diff and dump work"
     report.ready = not problems
+    report.data.update(versions=versions, problems=[asdict(problem) for problem in problems])
     report.tables.append(Table("", [], [[name, str(version)] for name, version in versions.items()]))
-    report.tables.append(
-        Table("to mend", [], [row for p in problems for row in ([p["what"], p["problem"]], ["", p["fix"]])])
-    )
+    report.tables.append(_problem_table(problems))
     report.note(*_opencv_remarks(jetson))
     return report
 
 
-def _check_tensorrt(jetson: Jetson | None, versions: dict[str, Any], report: Report) -> list[dict[str, str]]:
+def _problem_table(problems: list[_Problem]) -> Table:
+    rows = []
+    for problem in problems:
+        rows += [[problem.what, problem.problem], ["", problem.fix]]
+    return Table("to mend", [], rows)
+
+
+def _check_libraries(jetson: Jetson | None, versions: dict[str, Any]) -> list[_Problem]:
+    problems = []
+    for module, package in _LIBRARIES.items():
+        try:
+            versions[module] = importlib.import_module(module).__version__
+        except Exception as error:  # a binary built for another NumPy raises all sorts
+            fix = f"pip install --force-reinstall {package}"
+            if jetson is not None and module == "cv2":
+                fix = f"use JetPack's own, {_SYSTEM_PACKAGES} and NumPy 1"
+            problems.append(_Problem(module, f"does not load: {error}", fix))
+    return problems
+
+
+def _check_tensorrt(jetson: Jetson | None, versions: dict[str, Any], report: Report) -> list[_Problem]:
     try:
         trt = load_tensorrt()
     except SetupError as error:
-        fix = "pip install tensorrt, or on an RTX GPU: pip install tensorrt-rtx"
-        if jetson is not None:
+        if "is older than" in error.message:  # installing it again would not help
+            fix = error.fix
+        elif jetson is not None:
             fix = f"sudo apt install python3-libnvinfer, and run trtdebug {_SYSTEM_PACKAGES}"
-        return [
-            {
-                "what": "tensorrt",
-                "problem": error.message,
-                "fix": error.fix if "older" in error.message else fix,
-            }
-        ]
+        else:
+            fix = "pip install tensorrt, or on an RTX GPU: pip install tensorrt-rtx"
+        return [_Problem("tensorrt", error.message, fix)]
     report.backend = trt.backend
     versions[trt.backend] = trt.version
     return []
 
 
-def _check_gpu(jetson: Jetson | None, versions: dict[str, Any]) -> list[dict[str, str]]:
+def _check_gpu(jetson: Jetson | None, versions: dict[str, Any]) -> list[_Problem]:
     from trtdebug.runners.tensorrt.cuda import open_gpu
 
     try:
@@ -93,10 +105,10 @@ def _check_gpu(jetson: Jetson | None, versions: dict[str, Any]) -> list[dict[str
         fix = "install NVIDIA's driver; in Docker, pass --gpus all (on a Jetson, --runtime nvidia)"
         if (jetson or gpu_present()) and isinstance(error.__cause__, ImportError):
             fix = "it compiles against CUDA: PATH=/usr/local/cuda/bin:$PATH pip install pycuda"
-        return [{"what": "gpu", "problem": error.message, "fix": fix}]
+        return [_Problem("gpu", error.message, fix)]
     major, minor = gpu.capability
     versions["gpu"] = f"{gpu.name}, compute capability {major}.{minor}, {gpu.memory / 2**30:.0f} GiB"
-    cuda = gpu.driver.get_driver_version()
+    cuda = gpu.driver.get_driver_version()  # 12040 is 12.4
     versions["driver"] = f"for CUDA {cuda // 1000}.{cuda % 1000 // 10}"
     return []
 

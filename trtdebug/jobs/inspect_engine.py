@@ -14,8 +14,11 @@ from trtdebug.runners.tensorrt.api import load_tensorrt
 from trtdebug.runners.tensorrt.bindings import Binding
 from trtdebug.runners.tensorrt.cuda import open_gpu
 from trtdebug.runners.tensorrt.engine import Engine, load_engine
-from trtdebug.runners.tensorrt.plan import open_engine_file
+from trtdebug.runners.tensorrt.plan import EngineFile, open_engine_file
 from trtdebug.text import shape_text
+
+# A fused layer is named after all its nodes, which can take thousands of characters.
+_NAME_WIDTH = 70
 
 
 def inspect_engine(path: Path, options: EngineOptions) -> Report:
@@ -34,13 +37,14 @@ def inspect_engine(path: Path, options: EngineOptions) -> Report:
         with closing(load_engine(file, options)) as engine:
             _describe(engine, report)
     except SetupError as error:
-        if error.cause == "engine-version":
-            report.findings.append(version_finding(file, error, "trtdebug build MODEL -o x.engine"))
-        else:
-            report.findings.append(
-                Finding(error.cause or "unexplained", "suspected", path.name, error.message, error.fix)
-            )
+        report.findings.append(_refusal_finding(file, error))
     return report
+
+
+def _refusal_finding(file: EngineFile, error: SetupError) -> Finding:
+    if error.cause == "engine-version":
+        return version_finding(file, error, "trtdebug build MODEL -o x.engine")
+    return Finding(error.cause or "unexplained", "suspected", file.path.name, error.message, error.fix)
 
 
 def _describe(engine: Engine, report: Report) -> None:
@@ -49,8 +53,9 @@ def _describe(engine: Engine, report: Report) -> None:
         bindings=engine.bindings, engine_layers=engine.layers, implicit_batch=engine.implicit_batch
     )
     header = ["", "tensor", "type", "shape", "format", "profiles"]
-    report.tables.append(Table("", header, [_row(binding) for binding in engine.bindings]))
-    rows = [[layer.name[:70], layer.kind, layer.precision or ""] for layer in engine.layers if layer.computes]
+    report.tables.append(Table("", header, [_binding_row(binding) for binding in engine.bindings]))
+    computing = [layer for layer in engine.layers if layer.computes]
+    rows = [[layer.name[:_NAME_WIDTH], layer.kind, layer.precision or ""] for layer in computing]
     report.tables.append(Table("", ["layer", "kind", "precision"], rows))
     if engine.implicit_batch:
         report.note("it has an implicit batch: run it with execute_async(batch_size, ...), not _v2 or _v3")
@@ -58,14 +63,8 @@ def _describe(engine: Engine, report: Report) -> None:
         report.note("build with trtexec --profilingVerbosity=detailed to record each layer's precision")
 
 
-def _row(binding: Binding) -> list[str]:
+def _binding_row(binding: Binding) -> list[str]:
     profiles = "; ".join(f"{shape_text(low)} to {shape_text(high)}" for low, _, high in binding.profiles)
     shape = shape_text(None if axis < 0 else axis for axis in binding.shape)
-    return [
-        "input" if binding.is_input else "output",
-        binding.name,
-        binding.dtype,
-        shape,
-        binding.format,
-        profiles,
-    ]
+    role = "input" if binding.is_input else "output"
+    return [role, binding.name, binding.dtype, shape, binding.format, profiles]

@@ -1,8 +1,9 @@
-"""The values of chosen tensors, from the reference or from a backend, one at a time."""
+"""Reads a model's inner tensors from an engine or on the CPU, one at a time to save memory."""
 
 from __future__ import annotations
 
 from contextlib import contextmanager
+from functools import partial
 from typing import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -14,7 +15,7 @@ from trtdebug.runners.tensorrt.conform import Conformed
 
 
 class Lazy(Mapping[str, np.ndarray]):
-    """Ask for each name once, and in order."""
+    """Tensors that are fetched when asked for, and not kept. Ask for each once, in running order."""
 
     def __init__(self, names: Sequence[str], fetch: Callable[[str], np.ndarray]) -> None:
         self._names, self._fetch = dict.fromkeys(names), fetch
@@ -37,23 +38,24 @@ def watch(backend: Backend, tensors: Sequence[str]) -> Iterator[Callable[[Tensor
     """Yields a function from one sample's feeds to `tensors`, which are in running order."""
     if backend.kind != "tensorrt":
         model = backend.model
-        constants = {t.name: model.constant(t) for t in model.graph.initializer if t.name in tensors}
-
-        def step(feeds: Tensors) -> Lazy:
-            stepper = backend.stepper([name for name in tensors if name not in constants], feeds)
-            given = {**constants, **feeds}
-            return Lazy(tensors, lambda name: given[name] if name in given else stepper.fetch(name))
-
-        yield step
+        wanted = [tensor for tensor in model.graph.initializer if tensor.name in tensors]
+        constants = {tensor.name: model.constant(tensor) for tensor in wanted}
+        yield partial(_on_cpu, backend, tensors, constants)
         return
     with backend.open(taps=tensors) as runner:
         assert isinstance(runner, Conformed)
         missing = [name for name in tensors if not runner.has(name)]
         if missing:
             raise SetupError(f"the engine does not give {missing[0]}", "choose another layer")
+        yield partial(_from_engine, runner, tensors)
 
-        def run(feeds: Tensors) -> Lazy:
-            runner.run(feeds, ())
-            return Lazy(tensors, runner.fetch)
 
-        yield run
+def _on_cpu(backend: Backend, tensors: Sequence[str], constants: Tensors, feeds: Tensors) -> Lazy:
+    stepper = backend.stepper([name for name in tensors if name not in constants], feeds)
+    known = {**constants, **feeds}
+    return Lazy(tensors, lambda name: known[name] if name in known else stepper.fetch(name))
+
+
+def _from_engine(runner: Conformed, tensors: Sequence[str], feeds: Tensors) -> Lazy:
+    runner.run(feeds, ())  # every output stays on the GPU until it is fetched
+    return Lazy(tensors, runner.fetch)
