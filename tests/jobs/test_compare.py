@@ -218,3 +218,25 @@ def test_one_array_may_hold_the_outputs_of_every_sample(tmp_path):
         np.save(tmp_path / "out.npy", -np.concatenate([samples[index] for index in order]))
         report = trtdebug.compare(model, samples, against=tmp_path / "out.npy")
         assert report.data["samples"]["failed"] == failed
+
+
+def test_another_model_serves_as_the_source_whatever_its_lone_ends_are_called(tmp_path):
+    model = graphs.save(tmp_path / "m.onnx", "(float[8] x) => (float[8] y) { y = Neg(x) }")
+    renamed = graphs.save(tmp_path / "a.onnx", "(float[8] i) => (float[8] o) { o = Neg(i) }")
+    assert trtdebug.compare(model, reference=renamed, backend="emulated").passed
+    wider = graphs.save(tmp_path / "b.onnx", "(float[8] x, float[8] z) => (float[8] y) { y = Add(x, z) }")
+    with pytest.raises(trtdebug.InputError, match=r"b\.onnx: takes z"):
+        trtdebug.compare(model, reference=wider, backend="emulated")
+
+
+def test_a_source_that_is_printed_with_few_digits_is_said_to_be(example, logits, tmp_path):
+    np.savetxt(tmp_path / "out.txt", logits, fmt="%.1f")
+    report = trtdebug.compare(*example, reference=tmp_path / "out.txt", backend="emulated")
+    assert any("few digits" in note for note in report.notes)
+
+
+@pytest.mark.parametrize("key", ["against", "reference"])
+@pytest.mark.parametrize("value", ["", np.ones(3)])
+def test_what_is_no_file_name_is_refused(example, key, value):
+    with pytest.raises(trtdebug.InputError, match=f"--{key} "):
+        trtdebug.compare(*example, backend="emulated", **{key: value})

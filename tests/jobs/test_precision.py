@@ -1,5 +1,6 @@
 """Overflow, underflow, lost precision and bad INT8 scales: named by `compare`, repaired by `fix`."""
 
+import shutil
 import subprocess
 import sys
 
@@ -13,6 +14,7 @@ from tests import graphs
 from trtdebug.model.load import load_model
 from trtdebug.model.narrow import narrow
 from trtdebug.model.onnx_file import write_onnx
+from trtdebug.tensors.calibration import write_calibration
 
 FP16 = {"backend": "emulated", "precision": "fp16"}
 X = graphs.noise(8, 64)
@@ -180,3 +182,51 @@ def test_nan_from_an_engine_confirms_an_overflow_that_the_cpu_turns_into_zeros(e
     options = {"preprocess": examples / "model.recipe.json", "against": tmp_path / "out.npy"}
     (finding,) = trtdebug.compare(model, examples / "image.png", precision="fp16", **options).findings
     assert (finding.cause, finding.certainty, finding.where) == ("overflow", "confirmed", "norm/square")
+
+
+@pytest.mark.parametrize("command", ["compare", "fix", "reduce", "run"])
+def test_scales_for_another_graph_stop_every_command(cli, example, tmp_path, command):
+    write_calibration(tmp_path / "other.cache", {"another_tensor": 0.1})
+    flags = ["--backend", "emulated", "--precision", "int8", "--calibration-cache", tmp_path / "other.cache"]
+    target = ["-o", tmp_path / "out"] if command in ("fix", "reduce") else []
+    assert cli(command, *example, *flags, *target, "--json").causes == ["calibration"]
+    assert not (tmp_path / "out").exists()
+
+
+def test_fix_writes_no_scales_from_random_data(example, tmp_path):
+    with pytest.raises(trtdebug.InputError, match="real data"):
+        trtdebug.fix(example[0], to=tmp_path / "fixed.onnx", backend="emulated", precision="int8")
+
+
+def test_scales_from_a_guessed_recipe_are_said_to_be(example, tmp_path):
+    alone = shutil.copy(example[0], tmp_path / "alone.onnx")
+    report = trtdebug.run(alone, calibrate=example[1], backend="emulated", precision="int8")
+    assert any("measured with a guessed recipe" in note for note in report.notes)
+
+
+def test_fix_never_replaces_its_calibration_data(tmp_path):
+    model, data = chain(tmp_path / "m.onnx", "b = Relu(a)"), tmp_path / "data.npy"
+    np.save(data, X)
+    with pytest.raises(trtdebug.InputError, match="is an input"):
+        trtdebug.fix(model, X, to=data, calibrate=data, backend="emulated", precision="int8")
+
+
+def test_fix_does_not_verify_a_model_whose_noise_widens_its_budget(tmp_path):
+    body = "noise = RandomNormalLike(a)\n faint = Mul(noise, k)\n b = Add(a, faint)"
+    report = trtdebug.fix(chain(tmp_path / "m.onnx", body, k=0.002), X, to=tmp_path / "fixed.onnx", **FP16)
+    assert [finding.cause for finding in report.findings] == ["training-mode"]
+    assert not (tmp_path / "fixed.onnx").exists()
+
+
+def test_fix_refuses_a_parser_that_would_not_build_the_repair(example, tmp_path):
+    with pytest.raises(trtdebug.InputError, match="--parser native cannot build"):
+        trtdebug.fix(*example, to=tmp_path / "fixed.onnx", parser="native")
+
+
+def test_a_stale_engine_is_named_although_it_was_taken_for_int8(install_fake, example, tmp_path):
+    install_fake("8.5")
+    old = planted.scale_weights(example[0], tmp_path / "old.onnx", {"conv2": 1.1})
+    trtdebug.build(old, to=tmp_path / "old.engine", precision="fp16")
+    options = {"against": tmp_path / "old.engine", "precision": "int8", "calibrate": example[1]}
+    (finding,) = trtdebug.compare(*example, **options).findings
+    assert finding.cause == "weights" and "--calibrate" not in finding.fix

@@ -16,6 +16,7 @@ from trtdebug.model.precision import coarsest, is_quantised, own_precision, sets
 from trtdebug.model.rounding import dials, with_rounding
 from trtdebug.model.spec import Tensors
 from trtdebug.model.widen import narrow_types
+from trtdebug.report import Finding
 from trtdebug.runners.base import Runner
 from trtdebug.runners.emulated import Emulated
 from trtdebug.runners.onnx_runtime import OnnxRuntime
@@ -29,7 +30,8 @@ from trtdebug.runners.tensorrt.driver import gpu_present
 from trtdebug.runners.tensorrt.engine import Engine
 from trtdebug.runners.tensorrt.profile import profile_for
 
-_QUICK_SECONDS = 20.0
+# If builds take longer than this, a failing `compare` prints the command to go on with, and builds no more.
+_QUICK_BUILD_SECONDS = 20.0
 
 
 def chosen_backend(options: EngineOptions) -> str:
@@ -41,7 +43,10 @@ def chosen_backend(options: EngineOptions) -> str:
 
 
 class Backend:
-    """`kind` is "tensorrt", "emulated" or "onnxruntime". `model` is the one judged: by default the case's."""
+    """Runs one model with a case's options. `kind` is "tensorrt", "emulated" or "onnxruntime".
+
+    `model` is the one being judged, by default the case's. `builds` does not count cached engines.
+    """
 
     def __init__(self, case: Case, kind: str, model: Model | None = None) -> None:
         self.case, self.kind, self.model = case, kind, model or case.model
@@ -56,6 +61,11 @@ class Backend:
         if sets_own_types(self.model) and self.options.precision:
             self.notes.append(f"{self.model.path.name} sets its own types, and they are kept")
 
+    @property
+    def judges_another_model(self) -> bool:
+        """Whether `model` is another than the case's, such as the one after `--against`."""
+        return self.model is not self.case.model
+
     @cached_property
     def calibration(self) -> Calibration | None:
         """None unless the build needs scales: a Q/DQ model brings its own."""
@@ -68,14 +78,29 @@ class Backend:
     def scales(self) -> dict[str, float] | None:
         return self.calibration.scales if self.calibration else None
 
+    def scales_finding(self) -> Finding | None:
+        """Why the INT8 scales cannot serve this model, if that shows before anything is built."""
+        calibration = self.calibration
+        if calibration is None or calibration.from_inputs:
+            return None
+        from trtdebug.causes.calibration import unusable_scales  # `dump` and `show` need no causes
+
+        return unusable_scales(self.model, calibration.scales, calibration.origin)
+
+    def refuse_random_scales(self) -> None:
+        """For a job that writes something to deploy: scales from random data would clip real inputs."""
+        if self.calibration is not None and self.calibration.from_inputs and self.case.samples.random:
+            raise InputError(
+                "INT8 needs real data to calibrate on", "give --calibrate FOLDER or --calibration-cache FILE"
+            )
+
     @property
-    def cpu_precision(self) -> str | None:
+    def _emulated_precision(self) -> str | None:
         """What the emulation is asked for, or None where the graph runs exactly as it is."""
         if self.kind == "emulated":
             return self.options.build_precision
-        return (
-            "fp32" if narrow_types(self.model) else None
-        )  # ONNX Runtime would hide an FP16 graph's overflow
+        # Plain ONNX Runtime would hide an FP16 graph's overflow.
+        return "fp32" if narrow_types(self.model) else None
 
     @property
     def name(self) -> str:
@@ -84,27 +109,33 @@ class Backend:
 
     @property
     def builds_quickly(self) -> bool:
-        """The old parsers are used only to find what they get wrong, so that is worth any wait."""
-        return self._slowest_build < _QUICK_SECONDS or self.options.parser == "native"
+        """Whether more engines may be built unasked, to find a faulty layer.
+
+        The Caffe and UFF parsers are used only to find what they get wrong, so that is worth any wait.
+        """
+        return self._slowest_build < _QUICK_BUILD_SECONDS or self.options.parser == "native"
 
     def build(
         self, model: Model | None = None, feeds: Tensors | None = None, taps: Sequence[str] = ()
     ) -> Built:
-        """`model` is a part of the backend's own, and `feeds` are then its inputs."""
+        """Build the backend's model, or else `model`: a subgraph of it, with `feeds` as its inputs.
+
+        `taps` are inner tensors that the engine is to give as outputs too.
+        """
         model, samples = model or self.model, self.case.samples
-        seen = [{name: values.shape for name, values in feeds.items()}] if feeds else samples.shapes()
-        options = self.options.without_shape_range() if feeds else self.options
-        profile = profile_for(model.inputs, seen, feeds or samples[0].tensors, options)
-        native = options.parser == "native"
+        if feeds:  # --min-shape and --max-shape speak of the whole model's inputs
+            options = self.options.without_shape_range()
+            shapes = [{name: values.shape for name, values in feeds.items()}]
+        else:
+            options, shapes, feeds = self.options, samples.shapes(), samples[0].tensors
+        profile = profile_for(model.inputs, shapes, feeds, options)
         scales = None if is_quantised(model) else self.scales
-        built = build_engine(
-            tap(model, taps) if taps and not native else model,
-            options,
-            profile,
-            scales,
-            taps if native else (),
-        )
-        self.builds += not built.cached
+        if options.parser == "native":  # it reads the original files, so it must mark the taps itself
+            built = build_engine(model, options, profile, scales, taps)
+        else:
+            built = build_engine(tap(model, taps) if taps else model, options, profile, scales)
+        if not built.cached:
+            self.builds += 1
         self._slowest_build = max(self._slowest_build, built.seconds)
         self.notes += built.notes
         return built
@@ -113,26 +144,27 @@ class Backend:
     def open(
         self, model: Model | None = None, feeds: Tensors | None = None, taps: Sequence[str] = ()
     ) -> Iterator[Runner]:
+        """A runner for the arguments of `build`. On the CPU, taps are ignored: use `stepper` there."""
         model = model or self.model
         with ExitStack() as stack:
             if self.kind == "tensorrt":
                 open_gpu()  # to fail before a long build, not after it
                 built = self.build(model, feeds, taps)
                 engine = Engine(built.plan, model.path.name, self.options, built.precision, built.key)
-                del built
+                del built  # its copy of the plan is as large as the weights
                 yield Conformed(stack.enter_context(closing(engine)), model)
             else:
                 yield self._on_cpu(model)
 
     def stepper(self, taps: Sequence[str], feeds: Tensors) -> Stepper:
-        """For looking inside a backend that runs on the CPU."""
-        precision, model = self.cpu_precision, self.model
+        """Gives the inner tensors `taps` one at a time, for a backend that runs on the CPU."""
+        precision, model = self._emulated_precision, self.model
         if precision:
             model = with_rounding(model, precision, ranged=True, scales=self.scales)
         return Stepper(model, taps, {**feeds, **dials()})
 
     def _on_cpu(self, model: Model) -> Runner:
-        precision = self.cpu_precision
+        precision = self._emulated_precision
         runner = Emulated(model, precision, scales=self.scales) if precision else OnnxRuntime(model)
         if self.kind == "onnxruntime":
             # A stated precision says how far the other model may stray.

@@ -3,31 +3,31 @@
 from __future__ import annotations
 
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator
 
 from trtdebug.errors import InputError
 from trtdebug.files import PathLike
 from trtdebug.jobs.backend import Backend, chosen_backend
-from trtdebug.jobs.case import Case
+from trtdebug.jobs.case import Case, check_path
+from trtdebug.jobs.second_model import load_against
 from trtdebug.model.formats import model_format
-from trtdebug.model.functions import inlined
-from trtdebug.model.graph import given_names, producers, rename
-from trtdebug.model.load import load_model
-from trtdebug.model.model import Model
 from trtdebug.model.spec import Tensors
 from trtdebug.report import Report
 from trtdebug.runners.base import Playback, Runner
 from trtdebug.runners.tensorrt.conform import Conformed
 from trtdebug.runners.tensorrt.engine import Engine, load_engine
 from trtdebug.runners.tensorrt.plan import EngineFile, is_engine_file, open_engine_file
-from trtdebug.text import listing
 
 
 @dataclass
 class Candidate:
-    """`backend` can build it again, with taps. `file` is the deployed engine, if it is one."""
+    """What is being judged, ready to run.
+
+    One that was made from a model has a `backend`, which can build it again with inner tensors as outputs.
+    A deployed engine has a `file`. A recording has neither.
+    """
 
     runner: Runner | Playback
     title: str
@@ -48,7 +48,9 @@ class Candidate:
 
     def outputs(self, index: int, feeds: Tensors, like: Tensors) -> Tensors:
         """For the sample at `index`. A recording may lack its shapes, and takes them from `like`."""
-        return self.runner.play(index, like) if isinstance(self.runner, Playback) else self.runner.run(feeds)
+        if isinstance(self.runner, Playback):
+            return self.runner.play(index, like)
+        return self.runner.run(feeds)
 
     def describe(self, report: Report) -> None:
         report.backend = self.runner.backend
@@ -58,31 +60,35 @@ class Candidate:
         if self.backend is not None:
             report.note(*self.backend.notes)
             if self.backend.calibration:
-                report.about["scales"] = f"INT8 scales from {self.backend.calibration.origin}"
+                self.backend.calibration.describe(report)
         if self.engine is not None:
-            describe_engine(
-                self.engine, report, self.backend.options.build_precision if self.backend else None
-            )
+            asked = self.backend.options.build_precision if self.backend else None
+            describe_engine(self.engine, report, asked)
         if self.runner.backend == "emulated":
             report.summary += "; TensorRT did not run"
             report.note("a forecast finds overflow and precision loss, and can say nothing of a real engine")
 
 
 def describe_engine(engine: Engine, report: Report, asked: str | None = None) -> None:
+    """`asked` is the precision that it was built with, if we built it."""
     counts = engine.precision_counts
     layers = ", ".join(f"{number} {precision}" for precision, number in counts.items())
     report.about["engine"] = f"{engine.gpu.name}; layers: {layers or 'their precision is not recorded'}"
     report.data.update(precision=engine.precision, layer_precisions=counts)
     report.data["versions"] = {engine.backend: engine.trt.version, "gpu": engine.gpu.name}
     report.note(*engine.notes)
-    if asked and asked != engine.precision and (asked, engine.precision) != ("tf32", "fp16"):
+    fp16_graph = asked == "tf32" and engine.precision == "fp16"  # the default flag, and the model's own types
+    if asked and asked != engine.precision and not fp16_graph:
         report.note(
             f"{asked} was asked for, and the engine runs in {engine.precision}: the budget follows the engine"
         )
 
 
 class Plan:
-    """A candidate before it is opened: enough to start on the reference while the engine builds."""
+    """How the candidate will be opened: enough to start on the reference while the engine builds.
+
+    `backend` and `file` are those of the `Candidate` to come.
+    """
 
     def __init__(self, case: Case, against: PathLike | None) -> None:
         self.case, self.against = case, against
@@ -91,27 +97,27 @@ class Plan:
         options = case.engine_options
         if against is None:
             self.backend = Backend(case, chosen_backend(options))
-        elif not Path(against).exists():
+            return
+        check_path("--against", against)
+        if not Path(against).exists():
             raise InputError(f"{against}: no such file or folder")
-        elif is_engine_file(against):
+        if is_engine_file(against):
             self.file = open_engine_file(against)
         elif model_format(against):
-            other = load_model(against, replace(case.model_options, weights=None))
-            other = other if options.plugin else inlined(other)
-            _match_ends(other, case)
-            self.backend = Backend(case, chosen_backend(options) if options.backend else "onnxruntime", other)
+            kind = chosen_backend(options) if options.backend else "onnxruntime"
+            self.backend = Backend(case, kind, load_against(case, against))
 
     @property
     def likely_precision(self) -> str | None:
-        return (
-            self.case.engine_options.build_precision
-            if self.backend and self.backend.kind == "tensorrt"
-            else None
-        )
+        """The precision whose budget is worth working out during the build. None if there is no build."""
+        if self.backend is None or self.backend.kind != "tensorrt":
+            return None
+        return self.case.engine_options.build_precision
 
     @contextmanager
     def open(self) -> Iterator[Candidate]:
-        case, name = self.case, Path(self.against or "").name
+        case, path = self.case, self.against or ""
+        name = Path(path).name
         if self.backend is not None:
             with self.backend.open() as runner:
                 yield Candidate(runner, f"{name} in {runner.title}" if name else runner.title, self.backend)
@@ -121,21 +127,5 @@ class Plan:
         else:
             from trtdebug.runners.recorded import Recorded
 
-            yield Candidate(
-                Recorded(self.against or "", case.model, len(case.samples), case.engine_options.precision),
-                name,
-            )
-
-
-def _match_ends(other: Model, case: Case) -> None:
-    """In place. A lone input or output needs no name."""
-    graph, own = other.graph, case.model.graph
-    for theirs, ours in ((graph.input, own.input), (graph.output, own.output)):
-        if len(theirs) == len(ours) == 1 and ours[0].name not in {*given_names(graph), *producers(graph)}:
-            rename(graph, theirs[0].name, ours[0].name)
-            theirs[0].name = ours[0].name
-    extra = [spec.name for spec in other.inputs if spec.name not in {own.name for own in case.model.inputs}]
-    if extra:
-        raise InputError(
-            f"{other.path}: takes {listing(extra)}, and {case.model.path.name} has no such input"
-        )
+            recording = Recorded(path, case.model, len(case.samples), case.engine_options.precision)
+            yield Candidate(recording, name)

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Mapping, Sequence
 
 from trtdebug.errors import InputError
 from trtdebug.files import PathLike
-from trtdebug.jobs.options import split_options
+from trtdebug.jobs.options import as_flags, split_options
 from trtdebug.jobs.samples import FeedOptions, Samples, open_samples
 from trtdebug.model.functions import inlined
 from trtdebug.model.load import ModelOptions, load_model
@@ -34,8 +33,10 @@ class Case:
 
     @property
     def files(self) -> list[PathLike | None]:
-        """Everything that was read, which no output may replace."""
-        return [*self.model.files, *self.samples.files, *self.engine_options.plugin]
+        """The files that the job reads, which no output may replace."""
+        options = self.engine_options
+        calibration_data = [item for item in options.calibrate if _is_path(item)]
+        return [*self.model.files, *self.samples.files, *options.plugin, *calibration_data]
 
     def describe(self, report: Report) -> None:
         report.data["model"] = self.model.path
@@ -43,15 +44,20 @@ class Case:
         self.samples.describe(report)
 
     def command(self, name: str, **changes: Any) -> str:
-        """This case under another command. A change to None drops that flag."""
-        inputs = [item if isinstance(item, (str, os.PathLike)) else "INPUT" for item in self.inputs]
-        return command_line("trtdebug", name, self.model.path, *inputs, *flags({**self.keywords, **changes}))
+        """The command line that gives this case to the command `name`. A change to None drops that flag."""
+        inputs = [item if _is_path(item) else "INPUT" for item in self.inputs]
+        keywords = dict(self.keywords)
+        if "shape" in keywords:  # Python and TOML can give it in forms that the flag does not take
+            keywords["shape"] = self.feed_options.shape
+        return command_line("trtdebug", name, self.model.path, *inputs, *as_flags({**keywords, **changes}))
 
     def command_for_model(self, name: str, **more: Any) -> str:
-        """For a command that takes no INPUT."""
-        return command_line("trtdebug", name, self.model.path, *flags({**vars(self.model_options), **more}))
+        """The same for a command that takes a model and no INPUT."""
+        keywords = {**vars(self.model_options), **more}
+        return command_line("trtdebug", name, self.model.path, *as_flags(keywords))
 
     def build_command(self, engine: PathLike, **changes: Any) -> str:
+        """The command line that builds this case's model into the file `engine`."""
         return self.command("build", against=None, atol=None, rtol=None, backend=None, **changes, to=engine)
 
 
@@ -73,21 +79,18 @@ def open_case(model: PathLike, inputs: Any, options: Mapping[str, Any]) -> Case:
 
 def as_list(inputs: Any) -> list[Any]:
     """The Python API takes one input, or a list of them."""
-    return [] if inputs is None else list(inputs) if isinstance(inputs, (list, tuple)) else [inputs]
+    if inputs is None:
+        return []
+    return list(inputs) if isinstance(inputs, (list, tuple)) else [inputs]
 
 
-def flags(keywords: Mapping[str, Any]) -> list[str]:
-    words: list[str] = []
-    for key, value in keywords.items():
-        flag = "-o" if key == "to" else f"--{key.replace('_', '-')}"
-        if key == "cache":
-            words += ["--no-cache"] if value is False else []
-        elif value is True:
-            words.append(flag)
-        elif isinstance(value, (list, tuple)) and all(isinstance(item, (str, Path)) for item in value):
-            words += [word for item in value for word in (flag, str(item))]
-        elif isinstance(value, (list, tuple)):
-            words.append(f"{flag}={','.join(map(str, value))}")
-        elif value is not None and value is not False and (key, value) != ("parser", "onnx"):
-            words += [f"{flag}={value}"] if str(value).startswith("-") else [flag, str(value)]
-    return words
+def check_path(flag: str, value: Any) -> None:
+    """An empty name, as from a shell variable that is not set, would mean the working folder."""
+    if not _is_path(value):
+        raise InputError(f"{flag} takes a file, not a value of type {type(value).__name__}")
+    if not os.fspath(value):
+        raise InputError(f"{flag} is an empty file name")
+
+
+def _is_path(value: Any) -> bool:
+    return isinstance(value, (str, os.PathLike))

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
+from numbers import Integral
 from typing import Any
 
-from trtdebug.causes.calibration import unusable_scales
+import numpy as np
+
 from trtdebug.causes.engine import version_finding
 from trtdebug.causes.export import hidden_training_finding
 from trtdebug.errors import InputError, SetupError
@@ -20,7 +22,7 @@ from trtdebug.judge.task import Hints
 from trtdebug.judge.tensor import Tolerance
 from trtdebug.preprocess.labels import load_labels
 from trtdebug.progress import track
-from trtdebug.report import Exhibit, Finding, Report
+from trtdebug.report import Exhibit, Report
 from trtdebug.runners.tensorrt.api import load_tensorrt
 
 
@@ -43,31 +45,26 @@ def compare(
     `inputs` is a path, an array, a mapping of arrays by name, or a list of those.
     """
     tolerance = Tolerance(atol, rtol)
-    if runs is not None and runs < 1:
-        raise InputError(f"--runs is {runs}, and must be 1 or more")
+    if runs is not None and not (isinstance(runs, Integral) and runs >= 1):
+        raise InputError(f"--runs is {runs!r}, and must be a whole number, 1 or more")
     case = open_case(model, inputs, options)
     case.keywords = {**options, "against": against, "atol": atol, "rtol": rtol}
-    names = load_labels(labels, case.model.path, case.model.metadata)
-    plan, truth = Plan(case, against), Reference(case, reference, tolerance, Hints(task, names))
+    hints = Hints(task, load_labels(labels, case.model.path, case.model.metadata))
+    plan, truth = Plan(case, against), Reference(case, reference, tolerance, hints)
     report = Report("compare", f"{case.model.path.name}, on {case.samples.title}")
     with ThreadPoolExecutor(1) as pool, ExitStack() as stack:
         # The reference and the budget are worked out while the engine builds or loads.
-        first = pool.submit(truth.expect, 0, case.samples[0].tensors, plan.likely_precision)
-        misfit = pool.submit(truth.range_finding, case)
+        first_expected = pool.submit(truth.expect, 0, case.samples[0].tensors, plan.likely_precision)
+        wrong_range = pool.submit(truth.range_finding, case)
         candidate = open_candidate(plan, stack, report)
         if candidate is not None:
             report.summary = (
                 f"{case.model.path.name}, {candidate.title}, against {truth.title}, on {case.samples.title}"
             )
-            trial = _judge_samples(case, candidate, truth, first, runs, report)
-            report.findings[:0] = filter(None, [misfit.result()])
-            if trial.failed or layers:
-                # This is most of the product, which a pass never needs.
-                from trtdebug.jobs.explain.search import explain
-
-                explain(case, candidate, trial, report, layers)
-            if report.passed:
-                report.findings += filter(None, [hidden_training_finding(case.model, trial.expectation)])
+            trial = _judge_samples(case, candidate, truth, report, first_expected=first_expected, runs=runs)
+            if finding := wrong_range.result():
+                report.findings.insert(0, finding)
+            _find_causes(case, candidate, trial, report, layers)
             show_trial(trial, report)
             candidate.describe(report)
     case.describe(report)
@@ -80,35 +77,42 @@ def compare(
 
 
 def open_candidate(plan: Plan, stack: ExitStack, report: Report) -> Candidate | None:
-    """The candidate, unless there is a finding that keeps it from running at all."""
-    finding: Finding | None = None
-    backend = plan.backend
-    if backend is not None and backend.calibration is not None and not backend.calibration.own:
-        report.backend = backend.name
-        finding = unusable_scales(backend.model, backend.calibration.scales, backend.calibration.origin)
+    """The candidate, which closes with `stack`. None if a finding keeps it from running at all."""
+    if plan.backend is not None and (finding := plan.backend.scales_finding()):
+        report.backend = plan.backend.name
+        report.findings.append(finding)
+        return None
     try:
-        if finding is None:
-            return stack.enter_context(plan.open())
+        return stack.enter_context(plan.open())
     except SetupError as error:
         if plan.file is None or error.cause != "engine-version":
             raise
         report.backend = load_tensorrt().backend
-        finding = version_finding(plan.file, error, plan.case.build_command(plan.file.path))
-    report.findings.append(finding)
-    return None
+        report.findings.append(version_finding(plan.file, error, plan.case.build_command(plan.file.path)))
+        return None
 
 
 def _judge_samples(
-    case: Case, candidate: Candidate, truth: Reference, first: Future, runs: int | None, report: Report
+    case: Case,
+    candidate: Candidate,
+    truth: Reference,
+    report: Report,
+    *,
+    first_expected: Future,
+    runs: int | None,
 ) -> Trial:
-    """Fill in the worst result for each output, and return the trial to explain: the first that fails."""
+    """Fill in the worst result for each output. Returns the first trial that fails, or else the first."""
     worst, agreements, shown = WorstResults(), Agreements(), None
     for index, sample in enumerate(track("comparing", case.samples)):
-        expectation, given = truth.expect(index, sample.tensors, None) if index else first.result()
-        trial = run_trial(candidate, index, sample.name, expectation, 1 if index else runs)
+        if index == 0:
+            expectation, source_outputs = first_expected.result()
+        else:
+            expectation, source_outputs = truth.expect(index, sample.tensors, None)
+        # Only the first sample is run repeatedly, to expose an unstable engine.
+        trial = run_trial(candidate, index, sample.name, expectation, runs if index == 0 else 1)
         results = trial.results
-        if given is not None:
-            results = truth.check_export(expectation, given, trial.actual, results, report)
+        if source_outputs is not None:
+            results = truth.check_export(expectation, source_outputs, trial.actual, results, report)
         worst.add(results)
         agreements.add(expectation.task, trial.agreement(sample))
         if trial.repeats is not None:
@@ -124,14 +128,28 @@ def _judge_samples(
     return shown
 
 
+def _find_causes(case: Case, candidate: Candidate, trial: Trial, report: Report, layers: bool) -> None:
+    if trial.failed or layers:
+        from trtdebug.jobs.explain.search import explain  # slow to import, and a pass never needs it
+
+        explain(case, candidate, trial, report, layers)
+    if report.passed and (finding := hidden_training_finding(case.model, trial.expectation)):
+        report.findings.append(finding)
+
+
 def show_trial(trial: Trial, report: Report) -> None:
+    """Put both sides' answers in the report, with the tensors for its pictures."""
     expected, task = trial.expectation.outputs, trial.expectation.task
     if task is not None:
         task.show(expected, "reference", report)
         task.show(trial.actual, "candidate", report)
-    report.exhibits += [Exhibit(name, "input", values) for name, values in trial.expectation.feeds.items()]
-    report.exhibits += [
-        Exhibit(name, "output", values, trial.actual.get(name)) for name, values in expected.items()
-    ]
-    if report.passed and all(x.size == 0 or (x.size > 1 and x.min() == x.max()) for x in expected.values()):
+    for name, values in trial.expectation.feeds.items():
+        report.exhibits.append(Exhibit(name, "input", values))
+    for name, values in expected.items():
+        report.exhibits.append(Exhibit(name, "output", values, trial.actual.get(name)))
+    if report.passed and all(map(_is_blank, expected.values())):
         report.note("every output is constant or empty for this input, so agreeing on it proves little")
+
+
+def _is_blank(values: np.ndarray) -> bool:
+    return values.size == 0 or (values.size > 1 and values.min() == values.max())

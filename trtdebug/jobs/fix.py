@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, Sequence
+from typing import Any, Collection
 
-from trtdebug.causes.export import training_nodes_finding
+from trtdebug.causes.export import hidden_training_finding, training_nodes_finding
 from trtdebug.causes.overflow import RangeSurvey
 from trtdebug.causes.precision import lossiest_layers
 from trtdebug.causes.raising import Forecast, fewest_raised
@@ -45,94 +45,118 @@ def fix(
     tolerance = Tolerance(atol, rtol)
     case = open_case(model, inputs, {**options, "precision": options.get("precision") or "fp16"})
     refuse_overwrite(to, [*case.files, case.engine_options.calibration_cache])
+    if case.engine_options.parser == "native":  # it would build the original files, not the repair
+        raise InputError(
+            "a repair is an ONNX model, which --parser native cannot build", "leave out --parser"
+        )
     precision = _precision(case)
-    backend, oracle = Backend(case, chosen_backend(case.engine_options)), Oracle(case.model, tolerance)
+    backend = Backend(case, chosen_backend(case.engine_options))
     report = Report("fix", f"{case.model.path.name}: nothing was written", backend.name)
-    searched = _hardest(case, oracle, backend, precision)
-    keep = _search(case.model, Forecast(case.model, precision, searched, backend.scales))
-    if keep is None:
-        evidence = f"it fails even with every node in FP32, so {precision} is not the cause"
-        fix = f"look for the cause:  {case.command('compare', precision='fp32')}"
-        unexplained = Finding("unexplained", "suspected", case.model.outputs[0].name, evidence, fix)
-        report.findings.append(training_nodes_finding(case.model, searched[0].feeds) or unexplained)
+    backend.refuse_random_scales()
+    if backend.calibration is not None:
+        backend.calibration.describe(report)
+    finding = backend.scales_finding()
+    if finding is None:
+        _repair(backend, Oracle(case.model, tolerance), precision, to, report)
     else:
-        fixed = repaired_model(case, backend, precision, keep)
-        _verify(case, Backend(case, backend.kind, fixed), oracle, to, report)
-        report.data.update(kept=keep, fixed=to if report.passed else None)
-        if report.passed:
-            write_onnx(fixed, to)
-            _describe(fixed, keep, precision, to, report)
+        report.findings.append(finding)
     case.describe(report)
     return report
 
 
 def _precision(case: Case) -> str:
-    declared = declared_precisions(case.model).values()
-    precision = (
-        coarsest("fp32", *declared) if sets_own_types(case.model) else case.engine_options.build_precision
-    )
-    if precision == "int8" and is_quantised(case.model):
-        raise InputError(
-            f"{case.model.path}: is already quantised", "give the model from before quantisation"
-        )
+    """The narrow precision to repair: the graph's own if it sets its types, or else the flag's."""
+    model, asked = case.model, case.engine_options.build_precision
+    precision = coarsest("fp32", *declared_precisions(model).values()) if sets_own_types(model) else asked
+    if is_quantised(model) and precision not in ("fp16", "bf16"):
+        raise InputError(f"{model.path}: is already quantised", "give the model from before quantisation")
     if precision in ("fp32", "tf32"):
         raise InputError(f"in {precision} every node is FP32 already", "use --precision fp16, bf16 or int8")
     return precision
 
 
-def _hardest(case: Case, oracle: Oracle, backend: Backend, precision: str) -> list[Expectation]:
-    """The samples to search on: those that fail the forecast go first."""
-    runner = Forecast(case.model, precision, [], backend.scales).runner()
+def _repair(backend: Backend, oracle: Oracle, precision: str, to: PathLike, report: Report) -> None:
+    case = backend.case
+    expectations = _samples_to_search(backend, oracle, precision)
+    keep = _nodes_to_keep(Forecast(case.model, precision, expectations, backend.scales))
+    if keep is None:
+        training = training_nodes_finding(case.model, expectations[0].feeds)
+        report.findings.append(training or _not_precision_finding(case, precision))
+        return
+    fixed = repaired_model(backend, precision, keep)
+    _verify(Backend(case, backend.kind, fixed), oracle, to, report)
+    report.data.update(kept=keep, fixed=to if report.passed else None)
+    if report.passed:
+        write_onnx(fixed, to)
+        names = f": {listing(keep, 8)}" if keep else ""
+        report.about["kept"] = f"{count(len(keep), 'node')} in FP32{names}"
+        describe_deployment(fixed, keep, precision, to, report)
+
+
+def _samples_to_search(backend: Backend, oracle: Oracle, precision: str) -> list[Expectation]:
+    """The first samples that fail the forecast, or the very first if none does."""
+    runner = Forecast(backend.model, precision, [], backend.scales).runner()
     failing: list[Expectation] = []
-    passing: list[Expectation] = []
-    for sample in case.samples:
+    first = None
+    for sample in backend.case.samples:
         expectation = oracle.expect(sample.tensors)
-        group = passing if expectation.accepts(runner.run(sample.tensors), precision) else failing
-        group += [expectation][: _MOST_SEARCHED - len(group)]
-    return failing or passing[:1]
+        first = first or expectation
+        if not expectation.accepts(runner.run(sample.tensors), precision):
+            failing.append(expectation)
+        if len(failing) == _MOST_SEARCHED:
+            break
+    assert first is not None
+    return failing or [first]
 
 
-def _search(model: Model, forecast: Forecast) -> list[str] | None:
-    feeds = [expectation.feeds for expectation in forecast.expectations]
+def _nodes_to_keep(forecast: Forecast) -> list[str] | None:
+    """The fewest nodes in FP32 with which the forecast passes. None if no choice of them does."""
     if forecast.passes():
         return []
-    if forecast.precision == "fp16":
+    model, precision = forecast.model, forecast.precision
+    feeds = [expectation.feeds for expectation in forecast.expectations]
+    if precision == "fp16":
         survey = RangeSurvey(model, feeds)
         keep = fewest_raised(survey.ranked(), forecast.passes)
-        return keep and survey.with_headroom(keep)
-    lowered = (
-        quantised_inputs(model.graph, data_tensors(model.graph))
-        if forecast.precision == "int8"
-        else narrowable(model)
-    )
-    lossiest = (
-        layer.nodes[0] for layer in lossiest_layers(model, feeds[0], forecast.precision, forecast.scales)
-    )
-    return fewest_raised(
-        [name for name in dict.fromkeys([*lossiest, *lowered]) if name in lowered], forecast.passes
-    )
+        return survey.with_headroom(keep) if keep else keep
+    narrowed = _narrowed_nodes(model, precision)
+    lossiest = [layer.nodes[0] for layer in lossiest_layers(model, feeds[0], precision, forecast.scales)]
+    ranked = [name for name in dict.fromkeys([*lossiest, *narrowed]) if name in narrowed]
+    return fewest_raised(ranked, forecast.passes)
 
 
-def _verify(case: Case, backend: Backend, oracle: Oracle, to: PathLike, report: Report) -> None:
-    backend.notes.clear()
+def _narrowed_nodes(model: Model, precision: str) -> Collection[str]:
+    """The names of the nodes that BF16 or INT8 would change."""
+    if precision == "int8":
+        return quantised_inputs(model.graph, data_tensors(model.graph))
+    return narrowable(model)
+
+
+def _not_precision_finding(case: Case, precision: str) -> Finding:
+    evidence = f"it fails even with every node in FP32, so {precision} is not the cause"
+    fix = f"look for the cause:  {case.command('compare', precision='fp32')}"
+    return Finding("unexplained", "suspected", case.model.outputs[0].name, evidence, fix)
+
+
+def _verify(backend: Backend, oracle: Oracle, to: PathLike, report: Report) -> None:
+    """Judge the repaired model, which is `backend`'s, on every sample."""
+    case = backend.case
+    backend.notes.clear()  # that the repair sets its own types is no news
     worst, failing = WorstResults(), None
     with backend.open() as runner:
         candidate = Candidate(runner, runner.title, backend)
         for index, sample in enumerate(case.samples):
-            trial = run_trial(
-                candidate, index, sample.name, oracle.expect(sample.tensors), 1 if index else None
-            )
+            runs = None if index == 0 else 1  # only the first is run repeatedly, as in `compare`
+            trial = run_trial(candidate, index, sample.name, oracle.expect(sample.tensors), runs)
             worst.add(trial.results)
-            failing = failing or (trial if trial.failed else None)
-        outcome = "nothing was written, as the repair fails" if failing else f"wrote {to}, verified"
-        report.summary = f"{case.model.path.name}: {outcome} with {runner.title}, on {case.samples.title}"
+            if trial.failed and failing is None:
+                failing = trial
         report.tensors = worst.results
         if failing is not None:
             explain(case, candidate, failing, report)
+        elif finding := hidden_training_finding(case.model, trial.expectation):
+            report.findings.append(finding)
+        outcome = f"wrote {to}, verified" if report.passed else "nothing was written, as the repair fails"
+        report.summary = f"{case.model.path.name}: {outcome} with {runner.title}, on {case.samples.title}"
         candidate.describe(report)
     report.data["builds"] = backend.builds
-
-
-def _describe(fixed: Model, keep: Sequence[str], precision: str, to: PathLike, report: Report) -> None:
-    report.about["kept"] = f"{count(len(keep), 'node')} in FP32" + (f": {listing(keep, 8)}" if keep else "")
-    describe_deployment(fixed, keep, precision, to, report)

@@ -2,48 +2,31 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any
 
-from trtdebug.errors import InputError, TrtdebugError
+from trtdebug.errors import InputError
 from trtdebug.files import PathLike, refuse_overwrite, write_file
 from trtdebug.jobs.backend import Backend
 from trtdebug.jobs.candidate import Candidate, Plan
-from trtdebug.jobs.case import Case, flags, open_case
+from trtdebug.jobs.case import Case, open_case
 from trtdebug.jobs.explain.search import explain
+from trtdebug.jobs.options import as_flags
+from trtdebug.jobs.subgraph import Subgraph, SubgraphSearch
 from trtdebug.jobs.trial import Trial, run_trial
 from trtdebug.judge.oracle import Oracle
 from trtdebug.judge.tensor import Tolerance
-from trtdebug.model.cut import Cutter
-from trtdebug.model.graph import ancestors, data_tensors, reads
-from trtdebug.model.model import Model
 from trtdebug.model.onnx_file import write_onnx
-from trtdebug.model.spec import Tensors
-from trtdebug.progress import task
-from trtdebug.report import Report
-from trtdebug.runners.onnx_runtime import OnnxRuntime
+from trtdebug.report import Finding, Report
 from trtdebug.tensors.calibration import write_calibration
 from trtdebug.tensors.write import Frame, write_dump
 from trtdebug.text import command_line, count, listing
 
-MODEL, AGAINST, INPUTS, SCALES, SCRIPT = (
-    "reduced.onnx",
-    "reduced.against.onnx",
-    "reduced.npz",
-    "reduced.cache",
-    "reduced.sh",
-)
-
-
-@dataclass
-class _Part:
-    """`judged` is the same part of the model that is judged, which may be another than `model`."""
-
-    nodes: list[str]
-    model: Model
-    judged: Model
-    trial: Trial
+_MODEL = "reduced.onnx"
+_AGAINST = "reduced.against.onnx"
+_INPUTS = "reduced.npz"
+_SCALES = "reduced.cache"
+_SCRIPT = "reduced.sh"
 
 
 def reduce(
@@ -60,140 +43,86 @@ def reduce(
     tolerance, case = Tolerance(atol, rtol), open_case(model, inputs, options)
     case.keywords = {**options, "against": against, "atol": atol, "rtol": rtol}
     plan = Plan(case, against)
-    if plan.backend is None or case.engine_options.parser == "native":
+    backend = plan.backend
+    if backend is None or case.engine_options.parser == "native":
         raise InputError(
             "only what is built from ONNX can be cut into parts", "leave out --against and --parser"
         )
-    for name in (MODEL, AGAINST, INPUTS, SCALES, SCRIPT):
-        refuse_overwrite(Path(to, name), [*case.files, *plan.backend.model.files])
-    report = Report(
-        "reduce", f"{case.model.path.name} does not fail on {case.samples.title}: nothing was written"
-    )
-    with plan.open() as candidate:
-        trial = _failing_trial(case, candidate, Oracle(case.model, tolerance))
-        explain(case, candidate, trial, report, layers=not trial.failed, search=True)
-        report.tensors, report.layers = trial.results, []
-        suspects = [
-            name
-            for f in report.findings[:1]
-            for name in f.details.get("keep") or [f.details.get("node")]
-            if name
-        ]
-        part = _Search(case, plan.backend, trial, tolerance).smallest(suspects) if report.findings else None
-        if part is not None:
-            _write(case, plan.backend, part, Path(to), report)
-        elif report.findings:
-            report.summary = f"{case.model.path.name}: no part of it fails on its own, so nothing was written"
-        candidate.describe(report)
+    for name in (_MODEL, _AGAINST, _INPUTS, _SCALES, _SCRIPT):
+        refuse_overwrite(Path(to, name), [*case.files, *backend.model.files])
+    report = Report("reduce", f"{case.model.path.name}: nothing was written")
+    finding = backend.scales_finding()
+    if finding is None:
+        with plan.open() as candidate:
+            _reduce(backend, candidate, Oracle(case.model, tolerance), Path(to), report)
+            candidate.describe(report)
+    else:
+        report.backend, report.findings = backend.name, [finding]
     case.describe(report)
     return report
+
+
+def _reduce(backend: Backend, candidate: Candidate, oracle: Oracle, folder: Path, report: Report) -> None:
+    case, name = backend.case, backend.case.model.path.name
+    trial = _failing_trial(case, candidate, oracle)
+    # Where the outputs pass, a layer may still be wrong on its own.
+    explain(case, candidate, trial, report, layers=not trial.failed, despite_slow_builds=True)
+    report.tensors, report.layers = trial.results, []
+    if not report.findings:
+        report.summary = f"{name} does not fail on {case.samples.title}: nothing was written"
+        return
+    part = SubgraphSearch(backend, trial).smallest(_suspects(report.findings[0]))
+    if part is None:
+        report.summary = f"{name}: no part of it fails on its own, so nothing was written"
+        return
+    _write(backend, part, folder)
+    _describe(backend, part, folder, report)
 
 
 def _failing_trial(case: Case, candidate: Candidate, oracle: Oracle) -> Trial:
     """The first sample that fails, or else the last."""
     for index, sample in enumerate(case.samples):
-        trial = run_trial(candidate, index, sample.name, oracle.expect(sample.tensors), None)
+        trial = run_trial(candidate, index, sample.name, oracle.expect(sample.tensors), runs=None)
         if trial.failed:
             break
     return trial
 
 
-class _Search:
-    """Parts are runs of consecutive nodes."""
-
-    def __init__(self, case: Case, backend: Backend, trial: Trial, tolerance: Tolerance) -> None:
-        self.backend, self.whole, self.tolerance = backend, trial, tolerance
-        self.cutter = Cutter(case.model)
-        self.judged = self.cutter if backend.model is case.model else Cutter(backend.model)
-        self.data, self.outputs = data_tensors(case.model.graph), list(trial.expectation.outputs)
-        live = {node.name for node in ancestors(self.cutter.made_by, self.outputs, ())}
-        self.nodes = [n for n in case.model.graph.node if n.name in live and self.data.intersection(n.output)]
-        self.tried: dict[tuple[int, int], _Part | None] = {}
-
-    def smallest(self, suspects: list[str]) -> _Part | None:
-        """Start at the suspects, grow until the fault shows, then trim each end."""
-        places = [place for place, node in enumerate(self.nodes) if node.name in suspects]
-        start, stop = (places[0], places[-1] + 1) if places else (0, len(self.nodes))
-        with task("reducing"):
-            margin = 1
-            while not self.fails(start, stop):
-                if stop - start == len(self.nodes):
-                    return None
-                start, stop, margin = max(start - margin, 0), min(stop + margin, len(self.nodes)), margin * 4
-            stop = _bisect(stop, start, lambda end: self.fails(start, end))
-            start = _bisect(start, stop, lambda first: self.fails(first, stop))
-        return self.tried[start, stop]
-
-    def fails(self, start: int, stop: int) -> bool:
-        if (start, stop) not in self.tried:
-            try:
-                self.tried[start, stop] = self._try(start, stop)
-            except TrtdebugError:  # a part that cannot be built or run shows nothing
-                self.tried[start, stop] = None
-        return self.tried[start, stop] is not None
-
-    def _try(self, start: int, stop: int) -> _Part | None:
-        feeds, inside = self.whole.expectation.feeds, self.nodes[start:stop]
-        later = {*self.outputs, *(name for node in self.nodes[stop:] for name in reads(node))}
-        ends = [name for node in inside for name in node.output if name in later]
-        if not all(name in self.judged.made_by for name in ends):
-            return None
-        earlier = {
-            *feeds,
-            *(name for node in self.nodes[:start] for name in node.output if name in self.judged.made_by),
-        }
-        needed = [value.name for value in self.cutter.part(dict.fromkeys(earlier), ends).graph.input]
-        inner = [name for name in needed if name not in feeds]
-        values = {**feeds, **(OnnxRuntime(self.cutter.part({}, inner)).run(feeds) if inner else {})}
-        shapes = {name: values[name].shape for name in needed}
-        model, judged = self.cutter.part(shapes, ends), self.judged.part(shapes, ends)
-        given: Tensors = {
-            spec.name: values[spec.name].astype(spec.dtype) for spec in (*model.inputs, *judged.inputs)
-        }
-        with self.backend.open(judged, given) as runner:
-            expectation = Oracle(model, self.tolerance).expect(given)
-            trial = run_trial(
-                Candidate(runner, ""), 0, self.whole.sample, expectation, None if self.whole.unstable else 1
-            )
-        return _Part([node.name for node in model.graph.node], model, judged, trial) if trial.failed else None
+def _suspects(finding: Finding) -> list[str]:
+    """The nodes that the finding blames: those to keep in FP32, or else the one that is wrong."""
+    node = finding.details.get("node")
+    return finding.details.get("keep") or ([node] if node else [])
 
 
-def _bisect(failing: int, passing: int, fails: Callable[[int], bool]) -> int:
-    """The failing bound nearest to `passing`."""
-    while abs(failing - passing) > 1:
-        middle = (failing + passing) // 2
-        failing, passing = (middle, passing) if fails(middle) else (failing, middle)
-    return failing
-
-
-def _write(case: Case, backend: Backend, part: _Part, folder: Path, report: Report) -> None:
-    other = backend.model is not case.model
-    write_dump(folder / INPUTS, [Frame(part.trial.sample, part.trial.expectation.feeds)])
-    write_onnx(part.model, folder / MODEL)
-    if other:
-        write_onnx(part.judged, folder / AGAINST)
+def _write(backend: Backend, part: Subgraph, folder: Path) -> None:
+    write_dump(folder / _INPUTS, [Frame(part.trial.sample, part.trial.expectation.feeds)])
+    write_onnx(part.model, folder / _MODEL)
+    if backend.judges_another_model:
+        write_onnx(part.judged, folder / _AGAINST)
     if backend.scales:
-        write_calibration(folder / SCALES, backend.scales)
-    kept = {key: case.keywords.get(key) for key in ("precision", "dla", "workspace", "atol", "rtol")}
-    kept["plugin"] = [Path(library).resolve() for library in backend.options.plugin]
-    kept["backend"] = None if backend.kind == "onnxruntime" else backend.kind
+        write_calibration(folder / _SCALES, backend.scales)
+    command = _reproducing_command(backend, Path())
+    write_file(folder / _SCRIPT, f'#!/bin/sh\ncd "$(dirname "$0")" && exec {command}\n')
+    (folder / _SCRIPT).chmod(0o755)
 
-    def command(base: Path) -> str:
-        files = {
-            "against": base / AGAINST if other else None,
-            "calibration_cache": base / SCALES if backend.scales else None,
-        }
-        return command_line("trtdebug", "compare", base / MODEL, base / INPUTS, *flags({**kept, **files}))
 
-    write_file(folder / SCRIPT, f'#!/bin/sh\ncd "$(dirname "$0")" && exec {command(Path())}\n')
-    (folder / SCRIPT).chmod(0o755)
-    whole = len(case.model.graph.node)
-    report.summary = (
-        f"{folder / MODEL}: {len(part.nodes)} of the {count(whole, 'node')} of "
-        f"{case.model.path.name} still fail"
-    )
+def _reproducing_command(backend: Backend, folder: Path) -> str:
+    """The `compare` that shows the fault with the files in `folder`."""
+    given = backend.case.keywords
+    keywords = {
+        **{key: given.get(key) for key in ("precision", "dla", "workspace", "atol", "rtol")},
+        "plugin": [Path(library).resolve() for library in backend.options.plugin],
+        "backend": None if backend.kind == "onnxruntime" else backend.kind,
+        "against": folder / _AGAINST if backend.judges_another_model else None,
+        "calibration_cache": folder / _SCALES if backend.scales else None,
+    }
+    return command_line("trtdebug", "compare", folder / _MODEL, folder / _INPUTS, *as_flags(keywords))
+
+
+def _describe(backend: Backend, part: Subgraph, folder: Path, report: Report) -> None:
+    whole, command = backend.case.model, _reproducing_command(backend, folder)
+    share = f"{len(part.nodes)} of the {count(len(whole.graph.node), 'node')}"
+    report.summary = f"{folder / _MODEL}: {share} of {whole.path.name} still fail"
     report.tensors = part.trial.results
-    report.about.update(nodes=listing(part.nodes, 8), reproduce=command(folder))
-    report.data.update(
-        nodes=part.nodes, reduced=folder / MODEL, inputs=folder / INPUTS, reproduce=command(folder)
-    )
+    report.about.update(nodes=listing(part.nodes, 8), reproduce=command)
+    report.data.update(nodes=part.nodes, reduced=folder / _MODEL, inputs=folder / _INPUTS, reproduce=command)

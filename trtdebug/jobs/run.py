@@ -15,7 +15,7 @@ from trtdebug.jobs.backend import Backend, chosen_backend
 from trtdebug.jobs.candidate import Candidate, describe_engine
 from trtdebug.jobs.case import as_list, open_case
 from trtdebug.jobs.options import split_options
-from trtdebug.jobs.samples import FeedOptions, Samples, open_samples
+from trtdebug.jobs.samples import FeedOptions, Sample, Samples, open_samples
 from trtdebug.jobs.statistics import STATISTICS_HEADER, statistics, statistics_cells
 from trtdebug.judge.classes import Classifier, top_classes
 from trtdebug.judge.decisions import lists_in, recognise
@@ -47,11 +47,15 @@ def run(
     case = open_case(model, inputs, options)
     hints = Hints(task, load_labels(labels, case.model.path, case.model.metadata))
     backend = Backend(case, chosen_backend(case.engine_options))
-    with backend.open() as runner:
-        candidate = Candidate(runner, runner.title, backend)
-        selected = selected_outputs(case.model)
-        report = _predict(case.model.path, runner, candidate.engine, case.samples, hints, selected)
-        candidate.describe(report)
+    finding = backend.scales_finding()
+    if finding is None:
+        with backend.open() as runner:
+            candidate, selected = Candidate(runner, runner.title, backend), selected_outputs(case.model)
+            report = _new_report(case.model.path, runner, case.samples)
+            _predict(runner, case.samples, hints, report, engine=candidate.engine, selected=selected)
+            candidate.describe(report)
+    else:
+        report = Report("run", f"{case.model.path.name}: nothing was run", backend.name, findings=[finding])
     case.describe(report)
     return report
 
@@ -65,62 +69,68 @@ def _run_file(
     file = open_engine_file(path)
     hints = Hints(task, load_labels(labels, path, file.metadata))
     with closing(load_engine(file, engine_options)) as engine:
-        specs = (
-            engine.inputs
-            if as_list(inputs) or feed_options.shape or feed_options.batch
-            else engine.usual_inputs
-        )
-        samples = open_samples(as_list(inputs), specs, feed_options, beside=path, metadata=file.metadata)
-        report = _predict(path, engine, engine, samples, hints)
+        given = as_list(inputs)
+        # With nothing to settle its dynamic axes, it runs in the shapes that it was tuned for.
+        specs = engine.inputs if given or feed_options.shape or feed_options.batch else engine.usual_inputs
+        samples = open_samples(given, specs, feed_options, beside=path, metadata=file.metadata)
+        report = _new_report(path, engine, samples)
+        _predict(engine, samples, hints, report, engine=engine)
         describe_engine(engine, report)
     samples.describe(report)
     return report
 
 
+def _new_report(path: Path, runner: Runner, samples: Samples) -> Report:
+    return Report("run", f"{path.name}, {runner.title}, on {samples.title}", runner.backend)
+
+
 def _predict(
-    path: Path,
     runner: Runner,
-    engine: Engine | None,
     samples: Samples,
     hints: Hints,
+    report: Report,
+    *,
+    engine: Engine | None,
     selected: Collection[str] = (),
-) -> Report:
-    report = Report("run", f"{path.name}, {runner.title}, on {samples.title}", runner.backend)
+) -> None:
+    """`engine` is the one behind `runner`, to be timed. `selected` are the outputs of NMS, TopK and such."""
     results: list[dict[str, Any]] = []
     for index, sample in enumerate(track("running", samples)):
         outputs = runner.run(sample.tensors)
         if index == 0:
             _describe_outputs(outputs, report)
             if engine is not None:
-                times = [1000 * seconds for seconds in engine.latencies()]
-                report.data["latency_ms"] = {
-                    "median": median(times),
-                    "max": max(times),
-                    "runs": len(times),
-                }
-                report.about["latency"] = (
-                    f"{median(times):.3g} ms, the median of {len(times)} runs, without copies"
-                )
-        broken = [
-            name for name, values in outputs.items() if values.dtype.kind == "f" and np.isnan(values).any()
-        ]
-        if broken and not report.findings:
-            evidence, fix = (
-                f"it holds NaN on {sample.name}",
-                "`trtdebug compare` on the model names the cause",
-            )
-            report.findings.append(Finding("unexplained", "suspected", broken[0], evidence, fix))
+                _describe_latency(engine, report)
+        if not report.findings and (finding := _nan_finding(outputs, sample)):
+            report.findings.append(finding)
         task = recognise(outputs, sample.tensors, hints, lists_in(outputs, selected, hints))
-        if task is not None:
-            if not results:
-                report.data["task"] = task.name
-                task.show(outputs, "candidate", report)
-            slots = [image.name for image in sample.images[: sample.count]] or [sample.name]
-            results += [_result(task, outputs, slot, name) for slot, name in enumerate(slots)]
+        if task is None:
+            continue
+        if not results:
+            report.data["task"] = task.name
+            task.show(outputs, "candidate", report)
+        results += [_result(task, outputs, slot, name) for slot, name in enumerate(_slot_names(sample))]
     report.data["results"] = results
-    if len(results) > 1 or (results and not (report.predictions or report.boxes.get("candidate"))):
-        report.tables.append(Table("", ["sample", "answer"], [[r["sample"], r["answer"]] for r in results]))
-    return report
+    already_shown = len(results) == 1 and (report.predictions or report.boxes.get("candidate"))
+    if results and not already_shown:
+        rows = [[result["sample"], result["answer"]] for result in results]
+        report.tables.append(Table("", ["sample", "answer"], rows))
+
+
+def _slot_names(sample: Sample) -> list[str]:
+    """A name for each real image of a batch. Anything else has one answer, under the sample's name."""
+    for files in sample.images_of.values():
+        if len(files) == sample.count > 1:
+            return [file.name for file in files]
+    return [sample.name]
+
+
+def _nan_finding(outputs: Tensors, sample: Sample) -> Finding | None:
+    for name, values in outputs.items():
+        if values.dtype.kind == "f" and np.isnan(values).any():
+            fix = "`trtdebug compare` on the model names the cause"
+            return Finding("unexplained", "suspected", name, f"it holds NaN on {sample.name}", fix)
+    return None
 
 
 def _result(task: Task, outputs: Tensors, slot: int, sample: str) -> dict[str, Any]:
@@ -133,8 +143,13 @@ def _result(task: Task, outputs: Tensors, slot: int, sample: str) -> dict[str, A
 
 
 def _describe_outputs(outputs: Tensors, report: Report) -> None:
-    report.data["outputs"] = facts = [
-        {"name": name, **statistics(values)} for name, values in outputs.items()
-    ]
+    facts = [{"name": name, **statistics(values)} for name, values in outputs.items()]
+    report.data["outputs"] = facts
     rows = [[output["name"], *statistics_cells(output)] for output in facts]
     report.tables.append(Table("", ["output", *STATISTICS_HEADER], rows))
+
+
+def _describe_latency(engine: Engine, report: Report) -> None:
+    times = [1000 * seconds for seconds in engine.latencies()]
+    report.data["latency_ms"] = {"median": median(times), "max": max(times), "runs": len(times)}
+    report.about["latency"] = f"{median(times):.3g} ms, the median of {len(times)} runs, without copies"

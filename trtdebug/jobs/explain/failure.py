@@ -13,6 +13,8 @@ from trtdebug.report import Report, TensorResult
 
 @dataclass
 class Failure:
+    """Under `--layers` the trial may also be one that passed. Then it has no `worst`."""
+
     case: Case
     candidate: Candidate
     trial: Trial
@@ -31,8 +33,9 @@ class Failure:
     def precision_is_assumed(self) -> bool:
         """Whether the candidate is a file that does not tell its precision, and the user did not either."""
         engine = self.candidate.engine
-        unread = self.candidate.backend is None and not (engine and engine.precision_known)
-        return unread and not self.case.engine_options.precision
+        known = self.candidate.backend is not None or (engine is not None and engine.precision_known)
+        return not known and not self.case.engine_options.precision
 
     def of_kind(self, *kinds: str) -> list[TensorResult]:
+        """The outputs that failed in one of these ways, which judge/tensor.py names."""
         return [result for result in self.trial.failed if result.details.get("kind") in kinds]

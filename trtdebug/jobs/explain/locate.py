@@ -1,4 +1,7 @@
-"""Looks inside a candidate, layer by layer."""
+"""Judges a candidate layer by layer, each layer on the inputs that the candidate gave it.
+
+To "tap" an inner tensor is to make it an output of the engine. That can change how TensorRT fuses layers.
+"""
 
 from __future__ import annotations
 
@@ -7,12 +10,15 @@ from typing import Sequence
 
 from trtdebug.jobs.backend import Backend
 from trtdebug.jobs.candidate import Candidate
+from trtdebug.jobs.explain.bisection import last_failing
+from trtdebug.jobs.trial import Trial
 from trtdebug.judge.layers import judge_layers
-from trtdebug.judge.oracle import Expectation
 from trtdebug.judge.stability import DEFAULT_RUNS
 from trtdebug.model.cut import Cutter, shapes_for
 from trtdebug.model.segments import observable
+from trtdebug.model.spec import Tensors
 from trtdebug.report import LayerResult
+from trtdebug.runners.base import Runner
 from trtdebug.runners.tensorrt.conform import Conformed
 from trtdebug.runners.tensorrt.taps import fused_ends
 from trtdebug.text import count
@@ -27,15 +33,13 @@ class Located:
     notes: list[str] = field(default_factory=list)
 
 
-def locate(
-    backend: Backend, candidate: Candidate, expectation: Expectation, failing: bool, unstable: bool = False
-) -> Located:
-    """`candidate` has no taps, and `failing` says whether its outputs were wrong."""
+def locate(backend: Backend, candidate: Candidate, trial: Trial) -> Located:
+    """Every layer's result for the sample of `trial`, which `candidate` ran with no taps."""
     runner = candidate.runner
     if isinstance(runner, Conformed):
-        return _EngineProbe(backend, runner, expectation, unstable).locate(failing)
-    model, feeds = backend.case.model, expectation.feeds
-    taps = _shared_tensors(backend, expectation)
+        return _TappedEngines(backend, runner, trial).locate()
+    model, feeds = backend.case.model, trial.expectation.feeds
+    taps = _shared_tensors(backend, feeds)
     stepper = backend.stepper(taps, feeds)
     located = Located(judge_layers(model, feeds, taps, stepper.fetch, runner.precision))
     if len(taps) < len(observable(Cutter(model))):
@@ -45,54 +49,59 @@ def locate(
     return located
 
 
-def _shared_tensors(backend: Backend, expectation: Expectation) -> list[str]:
-    """The tensors that both models have, under one name and in one shape."""
+def _shared_tensors(backend: Backend, feeds: Tensors) -> list[str]:
+    """The tensors that the reference and the judged model both have, under one name and in one shape."""
     ours = observable(Cutter(backend.case.model))
-    if backend.model is backend.case.model:
+    if not backend.judges_another_model:
         return ours
     theirs = set(observable(Cutter(backend.model)))
-    inputs = {name: values.shape for name, values in expectation.feeds.items()}
-    shapes = [shapes_for(model, inputs) for model in (backend.case.model, backend.model)]
-    return [name for name in ours if name in theirs and len({s[name] for s in shapes if name in s}) <= 1]
+    inputs = {name: values.shape for name, values in feeds.items()}
+    our_shapes, their_shapes = shapes_for(backend.case.model, inputs), shapes_for(backend.model, inputs)
+    reshaped = {name for name, shape in our_shapes.items() if their_shapes.get(name, shape) != shape}
+    return [name for name in ours if name in theirs and name not in reshaped]
 
 
-class _EngineProbe:
-    def __init__(self, backend: Backend, runner: Conformed, expectation: Expectation, unstable: bool) -> None:
-        self.backend, self.expectation, self.precision = backend, expectation, runner.precision
-        self.runs = DEFAULT_RUNS if unstable else 1
-        shared = _shared_tensors(backend, expectation)
-        # The old parsers go wrong in single layers, so there each layer is worth more than the fusion.
+class _TappedEngines:
+    """Builds the engine again with taps: by default, wherever one of its fused layers already ends."""
+
+    def __init__(self, backend: Backend, untapped: Conformed, trial: Trial) -> None:
+        self._backend, self._trial, self._precision = backend, trial, untapped.precision
+        shared, outputs = _shared_tensors(backend, trial.expectation.feeds), trial.expectation.outputs
+        # The Caffe and UFF parsers go wrong in single layers, so seeing each is worth breaking the fusion.
         native = backend.options.parser == "native"
-        ends = set(shared if native else fused_ends(backend.model, runner.engine.layers))
-        self.outputs = [name for name in shared if name in expectation.outputs]
-        self.inner = [name for name in shared if name in ends and name not in expectation.outputs]
+        ends = set(shared if native else fused_ends(backend.model, untapped.engine.layers))
+        self._outputs = [name for name in shared if name in outputs]
+        self._taps = [name for name in shared if name in ends and name not in outputs]
 
-    def locate(self, failing: bool) -> Located:
-        survived, layers = self.trial(self.inner)
-        if survived or not failing or not self.inner or not all(layer.ok for layer in layers):
+    def locate(self) -> Located:
+        taps = self._taps
+        survived, layers = self._judge_with(taps)
+        vanished = bool(self._trial.failed) and not survived and all(layer.ok for layer in layers)
+        if not (vanished and taps):
             return Located(layers)
         # The fault is there with no taps and gone with all: find the first one that hides it.
-        harmless, hiding = 0, len(self.inner)
-        while hiding - harmless > 1:
-            middle = (harmless + hiding) // 2
-            if self.trial(self.inner[:middle], judged=False)[0]:
-                harmless = middle
-            else:
-                hiding = middle
-        culprit = self.inner[harmless]
-        survived, around = self.trial([name for name in self.inner if name != culprit])
-        return Located(around if survived else layers, hidden_by=culprit)
+        harmless = last_failing(0, len(taps), lambda number: self._fails_with(taps[:number]))
+        hiding = taps[harmless]
+        survived, layers_without = self._judge_with([name for name in taps if name != hiding])
+        return Located(layers_without if survived else layers, hidden_by=hiding)
 
-    def trial(self, taps: Sequence[str], judged: bool = True) -> tuple[bool, list[LayerResult]]:
+    def _fails_with(self, taps: Sequence[str]) -> bool:
+        with self._backend.open(taps=taps) as runner:
+            return self._run_until_failure(runner)
+
+    def _judge_with(self, taps: Sequence[str]) -> tuple[bool, list[LayerResult]]:
         """Whether the fault survives these taps, and the layers of the run that shows it."""
-        feeds = self.expectation.feeds
-        with self.backend.open(taps=taps) as runner:
+        model, feeds = self._backend.case.model, self._trial.expectation.feeds
+        with self._backend.open(taps=taps) as runner:
             assert isinstance(runner, Conformed)
-            survived = any(
-                not self.expectation.accepts(runner.run(feeds), self.precision) for _ in range(self.runs)
-            )
-            present = [name for name in (*taps, *self.outputs) if runner.has(name)]
-            model = self.backend.case.model
-            return survived, judge_layers(
-                model, feeds, present, runner.fetch, self.precision
-            ) if judged else []
+            survived = self._run_until_failure(runner)
+            present = [name for name in (*taps, *self._outputs) if runner.has(name)]
+            return survived, judge_layers(model, feeds, present, runner.fetch, self._precision)
+
+    def _run_until_failure(self, runner: Runner) -> bool:
+        """Whether a run failed. An unstable engine gets several, and keeps the tensors of the bad one."""
+        expectation = self._trial.expectation
+        runs = DEFAULT_RUNS if self._trial.unstable else 1
+        return any(
+            not expectation.accepts(runner.run(expectation.feeds), self._precision) for _ in range(runs)
+        )

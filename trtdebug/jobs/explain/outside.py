@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 from trtdebug.causes.application.outputs import output_findings
 from trtdebug.causes.calibration import calibration_finding
@@ -14,6 +15,7 @@ from trtdebug.causes.precision import coarser_fit, lossiest_layers, precision_fi
 from trtdebug.causes.raising import Forecast
 from trtdebug.errors import InputError, SetupError
 from trtdebug.jobs.backend import Backend
+from trtdebug.jobs.calibrate import Calibration
 from trtdebug.jobs.explain.failure import Failure
 from trtdebug.jobs.repair import repaired_model
 from trtdebug.judge.tensor import MISSING, REFERENCE_NOT_FINITE, ROUNDING, SHAPE
@@ -24,18 +26,19 @@ from trtdebug.tensors.calibration import read_calibration
 
 def outer_causes(failure: Failure, layers: bool) -> list[Finding]:
     """The first cause that is confirmed, or else the first that is suspected."""
-    unjudgeable = _broken_reference(failure) or _instability(failure, layers)
-    if unjudgeable:
-        return [unjudgeable]
+    # If either side's outputs cannot be repeated, no replay could confirm anything else.
+    unrepeatable = _broken_reference(failure) or _instability(failure, layers)
+    if unrepeatable:
+        return [unrepeatable]
     steps = [_postprocess, _misread]
     if failure.trial.expectation.replayable and not failure.of_kind(MISSING, SHAPE):
         steps += [_assumed_precision, _overflow, _calibration, _rounding, _stale]
     suspected: list[Finding] = []
     for step in steps:
         findings = step(failure)
-        if any(finding.certainty == "confirmed" for finding in findings) or (
-            findings and step is _assumed_precision
-        ):
+        confirmed = any(finding.certainty == "confirmed" for finding in findings)
+        # The later steps replay the precision, so they mean nothing while that is in doubt.
+        if confirmed or (findings and step is _assumed_precision):
             return findings
         suspected = suspected or findings
     return suspected
@@ -53,23 +56,22 @@ def _broken_reference(failure: Failure) -> Finding | None:
 def _instability(failure: Failure, layers: bool) -> Finding | None:
     if not failure.trial.unstable or failure.trial.repeats is None:
         return None
-    command = (
-        failure.case.command("compare", layers=True) if failure.candidate.backend and not layers else None
-    )
+    can_look_further = failure.candidate.backend is not None and not layers
+    command = failure.case.command("compare", layers=True) if can_look_further else None
     return nondeterminism_finding(failure.trial.repeats, failure.worst, command)
 
 
 def _postprocess(failure: Failure) -> list[Finding]:
     """A fresh build of the model itself has no steps of its own after the network."""
     trial, candidate = failure.trial, failure.candidate
-    if candidate.backend is not None and failure.model is failure.case.model:
+    if candidate.backend is not None and not candidate.backend.judges_another_model:
         return []
     placement = failure.case.samples.placement(trial.index)
-    return _some(postprocess_finding(trial.expectation, trial.actual, candidate.precision, placement))
+    return _listed(postprocess_finding(trial.expectation, trial.actual, candidate.precision, placement))
 
 
 def _misread(failure: Failure) -> list[Finding]:
-    """Only a recording has been through an application's hands."""
+    """Outputs that an application read back wrongly. Only a recording can have that fault."""
     trial, candidate = failure.trial, failure.candidate
     return output_findings(trial.expectation, trial.actual, candidate.precision) if candidate.recorded else []
 
@@ -77,10 +79,10 @@ def _misread(failure: Failure) -> list[Finding]:
 def _assumed_precision(failure: Failure) -> list[Finding]:
     """A file may be healthy in a coarser precision than was assumed."""
     trial, candidate = failure.trial, failure.candidate
+    if not failure.precision_is_assumed:
+        return []
     coarsest = "fp16" if candidate.recorded else "int8"
-    fit = failure.precision_is_assumed and coarser_fit(
-        trial.expectation, trial.actual, candidate.precision, coarsest
-    )
+    fit = coarser_fit(trial.expectation, trial.actual, candidate.precision, coarsest)
     if not fit:
         return []
     doubt = f"it is too far off for {candidate.precision}, and within what {fit} rounding explains"
@@ -91,57 +93,70 @@ def _assumed_precision(failure: Failure) -> list[Finding]:
 
 
 def _overflow(failure: Failure) -> list[Finding]:
-    trial, backend = failure.trial, failure.candidate.backend
-    # A Q/DQ model counts as INT8, and its other layers can be FP16.
-    plan = node_precisions(backend.model, backend.options.build_precision) if backend else {}
-    beside_int8 = failure.candidate.precision == "int8" and "fp16" in plan.values()
-    if failure.candidate.precision != "fp16" and not beside_int8 and not failure.precision_is_assumed:
+    if not _may_run_in_fp16(failure):
         return []
-    forecast = Forecast(failure.model, "fp16", [trial.expectation])
-    finding = overflow_finding(forecast, trial.actual, _fix_command(failure, "fp16"))
+    forecast = Forecast(failure.model, "fp16", [failure.trial.expectation])
+    finding = overflow_finding(forecast, failure.trial.actual, _fix_command(failure, "fp16"))
     if finding is None or finding.certainty == "confirmed":
-        return _some(finding)
-    keep = finding.details["keep"]
-    if keep and backend is not None and backend.kind == "tensorrt" and backend.options.parser != "native":
-        # `fix` will find this engine in the cache.
-        repaired = Backend(failure.case, "tensorrt", repaired_model(failure.case, backend, "fp16", keep))
-        if _passing_results(failure, repaired):
-            finding.certainty = "confirmed"
-            finding.evidence += "; with those nodes in FP32, the engine passes"
+        return _listed(finding)
+    if _repaired_engine_passes(failure, finding.details["keep"]):
+        finding.certainty = "confirmed"
+        finding.evidence += "; with those nodes in FP32, the engine passes"
+    # A suspicion is not worth reporting when even the precision is a guess.
     return [] if failure.precision_is_assumed else [finding]
 
 
+def _may_run_in_fp16(failure: Failure) -> bool:
+    precision, backend = failure.candidate.precision, failure.candidate.backend
+    if precision == "int8" and backend is not None:  # a Q/DQ model's other layers can be FP16
+        return "fp16" in node_precisions(backend.model, backend.options.build_precision).values()
+    return precision == "fp16" or failure.precision_is_assumed
+
+
+def _repaired_engine_passes(failure: Failure, keep: list[str]) -> bool:
+    """This costs a build, which a later `fix` finds in the cache."""
+    backend = failure.candidate.backend
+    if not keep or backend is None or backend.kind != "tensorrt" or backend.options.parser == "native":
+        return False
+    repaired = Backend(failure.case, "tensorrt", repaired_model(backend, "fp16", keep))
+    return bool(_passing_results(failure, repaired))
+
+
 def _calibration(failure: Failure) -> list[Finding]:
-    scales, origin = _scales(failure)
-    if not scales or not origin:
+    calibration = _calibration_in_use(failure)
+    if calibration is None or calibration.from_inputs or not calibration.scales:
         return []
-    return _some(
-        calibration_finding(Forecast(failure.model, "int8", [failure.trial.expectation], scales), origin)
-    )
+    forecast = Forecast(failure.model, "int8", [failure.trial.expectation], calibration.scales)
+    return _listed(calibration_finding(forecast, calibration.origin))
 
 
 def _rounding(failure: Failure) -> list[Finding]:
-    failed, precision = failure.trial.failed, failure.candidate.precision
-    if failure.of_kind(ROUNDING) != failed:
+    """Rounding is the cause only if it explains every output that fails."""
+    if failure.of_kind(ROUNDING) != failure.trial.failed:
         return []
-    lossiest = lossiest_layers(
-        failure.case.model, failure.trial.expectation.feeds, precision, _scales(failure)[0]
-    )
+    precision, calibration = failure.candidate.precision, _calibration_in_use(failure)
+    scales = calibration.scales if calibration else None
+    lossiest = lossiest_layers(failure.case.model, failure.trial.expectation.feeds, precision, scales)
     return [precision_finding(failure.worst, precision, lossiest, _fix_command(failure, precision))]
 
 
 def _stale(failure: Failure) -> list[Finding]:
+    """An engine file is stale if a fresh build in its precision passes."""
     case, file, precision = failure.case, failure.candidate.file, failure.candidate.precision
     if file is None:
         return []
-    rebuilt = replace(case, engine_options=replace(case.engine_options, precision=precision))
+    changes: dict[str, Any] = {"precision": precision}
+    if precision != "int8":  # the user may have taken it for INT8, and no other build accepts these
+        changes.update(calibrate=(), calibration_cache=None)
+    rebuilt = replace(case, engine_options=replace(case.engine_options, **changes))
     results = _passing_results(failure, Backend(rebuilt, "tensorrt"))
     if not results:
-        command = case.command("compare", layers=True, against=None, precision=precision)
+        command = case.command("compare", layers=True, against=None, **changes)
         failure.report.note(f"a fresh build does not pass either; look inside it with: {command}")
         return []
-    command = case.build_command(file.path, precision=precision)
-    return [stale_finding(file, failure.worst, max(result.error for result in results), precision, command)]
+    fresh_error = max(result.error for result in results)
+    command = case.build_command(file.path, **changes)
+    return [stale_finding(file, failure.worst, fresh_error, precision, command)]
 
 
 def _passing_results(failure: Failure, backend: Backend) -> list[TensorResult] | None:
@@ -156,19 +171,19 @@ def _passing_results(failure: Failure, backend: Backend) -> list[TensorResult] |
     return results if all(result.ok for result in results) else None
 
 
-def _scales(failure: Failure) -> tuple[dict[str, float] | None, str | None]:
-    """The INT8 scales in use, and where they came from if they can be at fault."""
+def _calibration_in_use(failure: Failure) -> Calibration | None:
+    """That of the build, or for an INT8 file the cache that the user says it was built with."""
     backend, file = failure.candidate.backend, failure.case.engine_options.calibration_cache
-    if backend is not None and backend.calibration is not None:
-        return backend.scales, None if backend.calibration.own else backend.calibration.origin
-    if backend is None and file is not None and failure.candidate.precision == "int8":
-        return read_calibration(file).scales, str(file)
-    return None, None
+    if backend is not None:
+        return backend.calibration
+    if file is not None and failure.candidate.precision == "int8":
+        return Calibration(read_calibration(file).scales, str(file))
+    return None
 
 
 def _fix_command(failure: Failure, precision: str) -> str:
     return failure.case.command("fix", against=None, parser=None, precision=precision, to="fixed.onnx")
 
 
-def _some(finding: Finding | None) -> list[Finding]:
+def _listed(finding: Finding | None) -> list[Finding]:
     return [] if finding is None else [finding]
