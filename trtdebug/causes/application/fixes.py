@@ -6,12 +6,14 @@ They are steps of one pipeline, which share their names: `image` is the 8-bit pi
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Dict, Iterable
 
 import numpy as np
 
 from trtdebug.causes.application import nvinfer
-from trtdebug.preprocess.recipe import PILLOW_FILTERS, Recipe, Size, minus
+from trtdebug.causes.application.fitting_code import fitting_code
+from trtdebug.preprocess.recipe import Recipe, Size, minus
 from trtdebug.preprocess.values import gain_and_offset
 
 Code = Dict[str, str]
@@ -26,8 +28,6 @@ _CV_DEPTHS = {
     "float64": "64F",
 }
 _C_TYPES = {"float16": "__half", "float32": "float", "float64": "double", "bool": "bool"}
-# Pillow averages when it shrinks, which in OpenCV only INTER_AREA does.
-_CV_FILTERS = {"lanczos": "LANCZOS4", "pil-nearest": "NEAREST_EXACT"}
 
 
 def orientation() -> Code:
@@ -55,13 +55,11 @@ def flip_back(rows: bool) -> Code:
 
 
 def fit(recipe: Recipe, size: Size) -> Code:
-    code = {"python": "\n".join(_fit_in_python(recipe, size)), "cpp": "\n".join(_fit_in_cpp(recipe, size))}
-    return {**code, **nvinfer.as_code(nvinfer.fit_keys(recipe))}
+    return {**fitting_code(recipe, size), **nvinfer.as_code(nvinfer.fit_keys(recipe))}
 
 
 def resize(recipe: Recipe, size: Size) -> Code:
-    code = fit(recipe, size)
-    return {"python": code["python"], "cpp": code["cpp"], **nvinfer.as_code(nvinfer.filter_keys(recipe))}
+    return {**fitting_code(recipe, size), **nvinfer.as_code(nvinfer.filter_keys(recipe))}
 
 
 def color(recipe: Recipe) -> Code:
@@ -91,32 +89,8 @@ def remix(matrix: np.ndarray, offset: np.ndarray) -> Code:
 
 
 def values(recipe: Recipe, channels: int) -> Code:
-    gain, offset = gain_and_offset(recipe, channels)
-    python, cpp = "image.astype(np.float32)", ["image.convertTo(x, CV_32F);"]
-    if recipe.mean_image is not None:
-        python, offset = (
-            f"({python} - mean_image)",
-            np.broadcast_to(-np.divide(recipe.mean, recipe.std), channels),
-        )
-        cpp.append("x -= meanImage;")
-    python += (
-        ""
-        if recipe.scale == (1,)
-        else " / 255"
-        if recipe.scale == (1 / 255,)
-        else f" * {_array(recipe.scale)}"
-    )
-    if any(recipe.mean):
-        python += f" {minus(recipe.mean, _array)}"
-    if recipe.std != (1,):
-        python = f"({python}) / {_array(recipe.std)}"
-    cpp += [f"cv::multiply(x, cv::Scalar({_listed(gain)}), x);"] if (gain != 1).any() else []
-    cpp += [f"cv::add(x, cv::Scalar({_listed(offset)}), x);"] if offset.any() else []
-    return {
-        "python": f"x = {python}",
-        "cpp": "\n".join(cpp),
-        **nvinfer.as_code(nvinfer.value_keys(recipe, channels)),
-    }
+    code = {"python": _values_in_python(recipe), "cpp": _values_in_cpp(recipe, channels)}
+    return {**code, **nvinfer.as_code(nvinfer.value_keys(recipe, channels))}
 
 
 def layout(planar: bool, dtype: np.dtype) -> Code:
@@ -154,15 +128,11 @@ def upload() -> Code:
 
 
 def unpitch(pitch_bytes: int, row_bytes: int, rows: int) -> Code:
+    padded = f"host.reshape(-1).view(np.uint8).reshape(-1, {pitch_bytes})"
+    sizes = f"{row_bytes}, pitched, {pitch_bytes}, {row_bytes}, {rows}"
     return {
-        "python": (
-            "host = np.ascontiguousarray(host.reshape(-1).view(np.uint8).reshape(-1, "
-            f"{pitch_bytes})[:, :{row_bytes}]).view(host.dtype)"
-        ),
-        "cpp": (
-            f"cudaMemcpy2D(device, {row_bytes}, pitched, {pitch_bytes}, "
-            f"{row_bytes}, {rows}, cudaMemcpyDefault);"
-        ),
+        "python": f"host = np.ascontiguousarray({padded}[:, :{row_bytes}]).view(host.dtype)",
+        "cpp": f"cudaMemcpy2D(device, {sizes}, cudaMemcpyDefault);",
     }
 
 
@@ -178,8 +148,8 @@ def output_axes(held: tuple[int, ...], back: tuple[int, ...]) -> Code:
     return {
         "python": f"y = np.ascontiguousarray(y.reshape({held}).transpose({back}))",
         "cpp": (
-            "cv::Mat ordered;\ncv::transposeND(y.reshape(1, "
-            f"{{{_listed(held)}}}), {{{_listed(back)}}}, ordered);"
+            "cv::Mat ordered;\n"
+            f"cv::transposeND(y.reshape(1, {{{_listed(held)}}}), {{{_listed(back)}}}, ordered);"
         ),
     }
 
@@ -192,8 +162,8 @@ def activation(name: str, axis: int) -> Code:
             f"y = np.exp(y - y.max(axis={axis}, keepdims=True))\ny /= y.sum(axis={axis}, keepdims=True)"
         ),
         "cpp": (
-            "double top;\ncv::minMaxLoc(y, nullptr, &top);\ncv::exp(y - top, "
-            "y);\ny /= cv::sum(y)[0];  // for one row of scores"
+            "double top;\ncv::minMaxLoc(y, nullptr, &top);\ncv::exp(y - top, y);\n"
+            "y /= cv::sum(y)[0];  // for one row of scores"
         ),
     }
 
@@ -205,102 +175,29 @@ def by_name() -> Code:
     }
 
 
-def _fit_in_python(recipe: Recipe, size: Size) -> list[str]:
-    (height, width), lines = size, []
-    target = "({1}, {0})".format(*recipe.box(size))
-    if recipe.fit != "stretch":
-        lines += [
-            "h, w = image.shape[:2]",
-            *(f"{name} = {value}" for name, value in _scaled(recipe, size, "{}", "//")),
-        ]
-        target = "(new_w, new_h)"
-    if recipe.filter in PILLOW_FILTERS:
-        lines.append(
-            f"image = np.asarray(Image.fromarray(image).resize({target}, Image.{recipe.filter[4:].upper()}))"
-        )
-    else:
-        lines.append(f"image = cv2.resize(image, {target}, interpolation=cv2.INTER_{_cv_filter(recipe)})")
-    rows, columns = ("new_h", "new_w") if recipe.fit != "stretch" else recipe.box(size)
-    if recipe.fit == "letterbox":
-        top, left = (
-            ("0", "0")
-            if recipe.anchor == "corner"
-            else (f"({height} - new_h) // 2", f"({width} - new_w) // 2")
-        )
-        sides = f"top, {height} - new_h - top, left, {width} - new_w - left"
-        lines.append(f"top, left = {top}, {left}")
-        lines.append(
-            f"image = cv2.copyMakeBorder(image, {sides}, cv2.BORDER_CONSTANT, value=({_pad(recipe)}))"
-        )
-    elif recipe.fit == "crop" or recipe.box(size) != size:
-        half = (
-            "0"
-            if recipe.anchor == "corner"
-            else "round(({} - {}) / 2)"
-            if recipe.crop_rounding == "round"
-            else "({} - {}) // 2"
-        )
-        lines.append(f"top, left = {half.format(rows, height)}, {half.format(columns, width)}")
-        lines.append(f"image = image[top : top + {height}, left : left + {width}]")
-    return lines
+def _values_in_python(recipe: Recipe) -> str:
+    x = "image.astype(np.float32)"
+    if recipe.mean_image is not None:
+        x = f"({x} - mean_image)"
+    if recipe.scale == (1 / 255,):
+        x += " / 255"
+    elif recipe.scale != (1,):
+        x += f" * {_array(recipe.scale)}"
+    if any(recipe.mean):
+        x += f" {minus(recipe.mean, _array)}"
+    return f"x = {x}" if recipe.std == (1,) else f"x = ({x}) / {_array(recipe.std)}"
 
 
-def _fit_in_cpp(recipe: Recipe, size: Size) -> list[str]:
-    (height, width), lines = size, []
-    rows, columns = ("new_h", "new_w") if recipe.fit != "stretch" else recipe.box(size)
-    if recipe.fit != "stretch":
-        lines += ["const int h = image.rows, w = image.cols;"]
-        lines += [f"const int {name} = {value};" for name, value in _scaled(recipe, size, "std::{}", "/")]
-    closest = "  // the closest to Pillow's" if _cv_filter(recipe) == "AREA" != recipe.filter.upper() else ""
-    lines.append(
-        f"cv::resize(image, image, cv::Size({columns}, {rows}), 0, "
-        f"0, cv::INTER_{_cv_filter(recipe)});{closest}"
-    )
-    if recipe.fit == "letterbox":
-        top, left = (
-            ("0", "0") if recipe.anchor == "corner" else (f"({height} - new_h) / 2", f"({width} - new_w) / 2")
-        )
-        sides = f"top, {height} - new_h - top, left, {width} - new_w - left"
-        lines.append(f"const int top = {top}, left = {left};")
-        lines.append(
-            f"cv::copyMakeBorder(image, image, {sides}, cv::BORDER_CONSTANT, cv::Scalar({_pad(recipe)}));"
-        )
-    elif recipe.fit == "crop" or recipe.box(size) != size:
-        half = (
-            "0"
-            if recipe.anchor == "corner"
-            else "cvRound(({} - {}) / 2.0)"
-            if recipe.crop_rounding == "round"
-            else "({} - {}) / 2"
-        )
-        lines.append(
-            f"image = image(cv::Rect({half.format(columns, width)}, "
-            f"{half.format(rows, height)}, {width}, {height})).clone();"
-        )
-    return lines
-
-
-def _scaled(recipe: Recipe, size: Size, function: str, floor: str) -> list[tuple[str, str]]:
-    """The size that keeps the aspect ratio, in expressions that suit both languages."""
-    (height, width), pick = recipe.box(size), function.format("min" if recipe.fit == "letterbox" else "max")
-    if (recipe.size_rounding or ("floor" if recipe.fit == "crop" else "round")) == "floor":
-        free = f"{width} * h {floor} w", f"{height} * w {floor} h"
-    else:
-        rounding = "round" if floor == "//" else "cvRound"
-        free = f"{rounding}(h * ({width}.0 / w))", f"{rounding}(w * ({height}.0 / h))"
-    return [("new_h", f"{pick}({height}, {free[0]})"), ("new_w", f"{pick}({width}, {free[1]})")]
-
-
-def _cv_filter(recipe: Recipe) -> str:
-    return _CV_FILTERS.get(
-        recipe.filter, "AREA" if recipe.filter in PILLOW_FILTERS else recipe.filter.upper()
-    )
-
-
-def _pad(recipe: Recipe) -> str:
-    """Zeros in the finished tensor are the mean colour before it."""
-    gain, offset = gain_and_offset(recipe)
-    return _listed(np.rint(-offset / gain) if recipe.pad is None else (recipe.pad * 3)[:3])
+def _values_in_cpp(recipe: Recipe, channels: int) -> str:
+    gain, offset = gain_and_offset(replace(recipe, mean_image=None), channels)
+    lines = ["image.convertTo(x, CV_32F);"]
+    if recipe.mean_image is not None:
+        lines.append("x -= meanImage;")
+    if (gain != 1).any():
+        lines.append(f"cv::multiply(x, cv::Scalar({_listed(gain)}), x);")
+    if offset.any():
+        lines.append(f"cv::add(x, cv::Scalar({_listed(offset)}), x);")
+    return "\n".join(lines)
 
 
 def _array(numbers: tuple[float, ...]) -> str:

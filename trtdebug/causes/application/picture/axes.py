@@ -10,9 +10,11 @@ from trtdebug.causes.application.picture.scene import Scene
 from trtdebug.preprocess.recipe import Size
 
 _SAMPLE_SIDE = 56
-_LAG_SAMPLE = 1 << 17
-_LAG_PLACES = 1500
+_STEP_SAMPLE = 1 << 17
+_PITCH_SAMPLE = 1500
 _ROUGHER = 1.25  # views this much rougher than the best are not worth a search
+# Factors on a view's roughness. A gray picture repeats each value, which makes some wrong views look smooth.
+_RIGHT_VIEW, _RARE_VIEW = 0.97, 1.15
 
 
 @dataclass(frozen=True)
@@ -40,12 +42,12 @@ class View:
 
     def places(self, rows: np.ndarray, columns: np.ndarray, channels: int) -> np.ndarray:
         """The flat position of each row x column x channel, or -1 if it was skipped."""
-        (height, width), y, x, c = self.size, rows[:, None, None], columns[None, :, None], np.arange(channels)
+        height, width = self.size
+        y, x, c = rows[:, None, None], columns[None, :, None], np.arange(channels)
         pitch = self.row if self.skipping else self.pitch or self.row
-        across, deep = {"CHW": (1, height * pitch + self.gap), "HWC": (self.depth, 1), "HCW": (1, width)}[
-            self.order
-        ]
-        places = y * pitch + x * across + c * deep
+        strides = {"CHW": (1, height * pitch + self.gap), "HWC": (self.depth, 1), "HCW": (1, width)}
+        column_stride, channel_stride = strides[self.order]
+        places = y * pitch + x * column_stride + c * channel_stride
         if self.skipping:
             row, column = np.divmod(places, self.pitch)
             places = np.where(column < self.row, row * self.row + column, -1)
@@ -72,31 +74,40 @@ def gather(values: np.ndarray, index: np.ndarray) -> np.ndarray:
 
 def likely_views(values: np.ndarray, scene: Scene, shape: tuple[int, ...]) -> list[View]:
     """The smoothest first. `shape` is what the file says of itself, which may name another size."""
-    steps = np.abs(np.diff(values[: max(values.size // 4, 2)][-_LAG_SAMPLE:]))
-    unit = float(np.median(steps[steps > 0])) / 4 if (steps > 0).any() else 1.0
-    last = (
-        values[shape[-1] - 1 :: shape[-1]] if len(shape) > 2 and 0 < shape[-1] <= values.size else values[:1]
-    )
-    dense = _dense_views(
-        scene, shape if shape[-2:-1] != scene.size[:1] or np.ptp(last) > 0 else ()
-    )  # or else a pitch
-    rough = {view: _roughness(values, view, scene.channels, unit) for view in dense}
-    right = dense[0]
-    for view in dense:  # a gray picture repeats each value, which makes some wrong views look smooth
+    unit = _small_step(values)
+    dense = _dense_views(scene, () if _ends_in_padding(values, scene, shape) else shape)
+    right, rough = dense[0], {}
+    for view in dense:
         rare = view.order == "HCW" or view.again or view.depth != scene.channels
-        rough[view] *= 0.97 if view == right else 1.15 if rare else 1
-    for view in dict.fromkeys([right, *(replace(right, order=order) for order in ("CHW", "HWC"))]):
-        for place, pitched in enumerate(_pitched_views(values, view, unit) if view in rough else ()):
-            doubt = 1.05 + 0.1 * (place + (view != right))
-            rough[pitched] = doubt * _roughness(values, pitched, scene.channels, unit)
+        factor = _RIGHT_VIEW if view == right else _RARE_VIEW if rare else 1
+        rough[view] = factor * _roughness(values, view, scene.channels, unit)
+    usual = dict.fromkeys(replace(right, order=order) for order in (right.order, "CHW", "HWC"))
+    for view in filter(dense.__contains__, usual):
+        for rank, pitched in enumerate(_pitched_views(values, view, unit)):
+            factor = 1.05 + 0.1 * (rank + (view != right))
+            rough[pitched] = factor * _roughness(values, pitched, scene.channels, unit)
     ranked = sorted(rough, key=rough.__getitem__)
     near = [view for view in ranked[:3] if rough[view] <= _ROUGHER * rough[ranked[0]]]
     best_dense = next(view for view in ranked if not view.pitch)
-    usual = [view for view in ranked if view == replace(right, order=view.order) and view.order != "HCW"]
-    return list(dict.fromkeys([ranked[0], best_dense, *near, *usual]))
+    return list(dict.fromkeys([ranked[0], best_dense, *near, *(view for view in ranked if view in usual)]))
+
+
+def _small_step(values: np.ndarray) -> float:
+    """A quarter of the usual step between neighbours, which makes roughness independent of the scale."""
+    steps = np.abs(np.diff(values[: max(values.size // 4, 2)][-_STEP_SAMPLE:]))
+    return float(np.median(steps[steps > 0])) / 4 if (steps > 0).any() else 1.0
+
+
+def _ends_in_padding(values: np.ndarray, scene: Scene, shape: tuple[int, ...]) -> bool:
+    """Whether the file has the right height and a blank last column, so that its width is a pitch."""
+    if shape[-2:-1] != scene.size[:1]:
+        return False
+    width = shape[-1]
+    return len(shape) <= 2 or not 0 < width <= values.size or not np.ptp(values[width - 1 :: width]) > 0
 
 
 def _dense_views(scene: Scene, shape: tuple[int, ...]) -> list[View]:
+    """The right one first, at the file's own size if that is another."""
     right = right_view(scene)
     orders = [("CHW", 3), ("HWC", 3), ("HCW", 3)] if scene.channels == 3 else [(right.order, 1), ("HWC", 3)]
     sides = [side for side in shape if side > 4]
@@ -114,12 +125,11 @@ def _roughness(values: np.ndarray, view: View, channels: int, unit: float) -> fl
         np.unique(np.linspace(0, max(side - 2, 0), _SAMPLE_SIDE).astype(int)) for side in view.size
     )
     here = gather(values, view.places(rows, columns, channels))
-    steps = [
-        np.abs(gather(values, view.places(rows + down, columns + 1 - down, channels)) - here)
-        for down in (0, 1)
-    ]
+    across = np.abs(gather(values, view.places(rows, columns + 1, channels)) - here)
+    down = np.abs(gather(values, view.places(rows + 1, columns, channels)) - here)
     # A wrong view that lands in bands or gaps would be smoothest of all, so flat places do not count.
-    known = np.concatenate([step[steps[0] + steps[1] > 0] for step in steps])
+    varied = across + down > 0
+    known = np.concatenate([across[varied], down[varied]])
     return float(np.log1p(known / unit).mean()) if known.size else np.inf
 
 
@@ -129,17 +139,17 @@ def _pitched_views(values: np.ndarray, view: View, unit: float) -> list[View]:
     reach = min(values.size, view.size[0] * view.row * (view.depth if view.order == "CHW" else 1)) // 2
     if reach < 4 * view.row or not values.size > reach + most:
         return []
-    places = np.random.default_rng(0).integers(reach, size=_LAG_PLACES)
+    places = np.random.default_rng(0).integers(reach, size=_PITCH_SAMPLE)
     lags = np.arange(view.row // 2 + 1, most)
     ahead = np.lib.stride_tricks.sliding_window_view(values, lags.size)[places + lags[0]]
-    gaps = np.nan_to_num(np.log1p(np.abs(ahead - values[places, None]) / np.float32(unit)), nan=10).mean(
-        axis=0
-    )
-    peaks = [int(lags[i]) for i in np.argsort(gaps)[:3] if gaps[i] < gaps[view.row - lags[0]]]
-    peaks = [peak for peak in peaks if peak != 3 * view.row]  # that is another layout
-    return [
-        replace(view, pitch=peak)
-        if peak > view.row
-        else replace(view, pitch=2 * view.row - peak, skipping=True)
-        for peak in peaks
-    ]
+    steps = np.log1p(np.abs(ahead - values[places, None]) / np.float32(unit))
+    rough = np.nan_to_num(steps, nan=10).mean(axis=0)
+    best = [int(lags[i]) for i in np.argsort(rough)[:3] if rough[i] < rough[view.row - lags[0]]]
+    return [_with_rows_apart(view, lag) for lag in best if lag != 3 * view.row]  # that is another layout
+
+
+def _with_rows_apart(view: View, lag: int) -> View:
+    """Rows seem closer than they are long if dense ones were copied with a pitch."""
+    if lag > view.row:
+        return replace(view, pitch=lag)
+    return replace(view, pitch=2 * view.row - lag, skipping=True)

@@ -1,4 +1,4 @@
-"""Every departure that an account of a buffer holds, in the order in which they are peeled."""
+"""All the faults in a buffer that holds a picture, in the order bytes, axes, geometry, channels, values."""
 
 from __future__ import annotations
 
@@ -10,10 +10,12 @@ from trtdebug.causes.application.fault import Fault, merged
 from trtdebug.causes.application.picture.alpha import alpha_fault, without_alpha
 from trtdebug.causes.application.picture.buffer_faults import buffer_faults
 from trtdebug.causes.application.picture.geometry_faults import geometry_faults
-from trtdebug.causes.application.picture.rebuild import EDGES, EXACT, NOISE
-from trtdebug.causes.application.picture.scene import Scene, scene_of_tensor
-from trtdebug.causes.application.picture.search import account_for
-from trtdebug.causes.application.picture.tone_faults import ToneFaults
+from trtdebug.causes.application.picture.inferred import inferred_scene
+from trtdebug.causes.application.picture.reconstruction import Reconstruction
+from trtdebug.causes.application.picture.residual import Residual
+from trtdebug.causes.application.picture.scene import Scene
+from trtdebug.causes.application.picture.search import reconstruct
+from trtdebug.causes.application.picture.tone_faults import tone_faults
 from trtdebug.causes.application.reading import Dump
 from trtdebug.model.spec import TensorSpec
 from trtdebug.preprocess.layout import image_input
@@ -36,37 +38,33 @@ def picture_faults(scene: Scene, dump: Dump, quick: bool = False) -> list[Fault]
     return merged([alpha, *others])
 
 
-def _faults(scene: Scene, dump: Dump, quick: bool) -> list[Fault] | None:
-    account = account_for(scene, dump, quick)
-    if account is None:
-        return None
-    faults = [
-        *buffer_faults(scene, dump, account),
-        *geometry_faults(scene, account),
-        *ToneFaults(scene, account),
+def named_faults(scene: Scene, dump: Dump, rebuilt: Reconstruction) -> list[Fault]:
+    """Where the steps of a reconstruction depart from the recipe."""
+    return [
+        *buffer_faults(scene, dump, rebuilt),
+        *geometry_faults(scene, rebuilt),
+        *tone_faults(scene, rebuilt),
     ]
-    faults = merged(faults)
-    if (account.left != EXACT or account.doubts) and len(faults) > _MOST_INEXACT:
+
+
+def _faults(scene: Scene, dump: Dump, quick: bool) -> list[Fault] | None:
+    rebuilt = reconstruct(scene, dump, quick)
+    if rebuilt is None or (rebuilt.loose_steps > 1 and not rebuilt.exact):
         return None
-    if account.doubts > 1 and account.left != EXACT:
+    faults = merged(named_faults(scene, dump, rebuilt))
+    if (rebuilt.loose_steps or not rebuilt.exact) and len(faults) > _MOST_INEXACT:
         return None
-    near = account.left <= EDGES or (account.left == NOISE and account.error < _SLIGHT and bool(faults))
+    noisy, slight = rebuilt.residual == Residual.NOISE, rebuilt.error < _SLIGHT
+    near = rebuilt.residual <= Residual.EDGES or (noisy and slight and bool(faults))
     for fault in faults:
         fault.sure &= near and not scene.featureless
-        fault.details["residual_levels"] = round(account.error, 3)
-    if account.left == NOISE and not near:
+        fault.details["residual_levels"] = round(rebuilt.error, 3)
+    if noisy and not near:
         evidence = (
-            f"it is the picture, but off by {account.error:.2g} levels in a way that no known step gives"
+            f"it is the picture, but off by {rebuilt.error:.2g} levels in a way that no known step gives"
         )
-        faults.append(
-            Fault(
-                "unexplained",
-                evidence,
-                "check that it is the same frame, with no noise or filter added",
-                step="filter" if account.error < _SLIGHT else None,
-                sure=False,
-            )
-        )
+        fix = "check that it is the same frame, with no noise or filter added"
+        faults.append(Fault("unexplained", evidence, fix, step="filter" if slight else None, sure=False))
     return faults
 
 
@@ -79,7 +77,7 @@ def tensor_scene(tensor: np.ndarray, slot: int = 0) -> Scene | None:
     values = target.to_images(tensor)[slot]
     if not 1e-6 < np.ptp(values.astype(np.float32)) < 1e6:
         return None
-    return scene_of_tensor(values, not target.order.endswith("C"), tensor.dtype)
+    return inferred_scene(values, not target.order.endswith("C"), tensor.dtype)
 
 
 def tensor_picture_faults(expected: np.ndarray, dump: Dump) -> list[Fault] | None:

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Tuple
 
 import numpy as np
 
-from trtdebug.preprocess.geometry import Placement, as_image, as_pixels, opencv, paste, resize
+from trtdebug.preprocess.geometry import Picture, Placement, as_image, as_pixels, opencv, paste, resize
 from trtdebug.preprocess.recipe import FILTERS, OPENCV_FILTERS, PILLOW_FILTERS, Size
 
 Edges = Tuple[int, int, int, int]  # top, left, bottom, right
 
 # Bilinear on other sampling grids: PyTorch's align_corners, and that of TensorFlow 1 and many CUDA kernels.
-_GRIDS = ("linear-corners", "linear-asymmetric")
+GRID_FILTERS = {
+    "linear-corners": "bilinear with aligned corners",
+    "linear-asymmetric": "bilinear without half-pixel centres",
+}
 _CACHED_BYTES = 96 << 20
 
 
@@ -53,12 +57,8 @@ class Turn(NamedTuple):
 
 
 UPRIGHT = Turn()
-TURNS = [
-    Turn(transposed, rows, columns)
-    for transposed in (False, True)
-    for rows in (False, True)
-    for columns in (False, True)
-]
+TRANSPOSED = Turn(transposed=True)
+TURNS = [Turn(*switches) for switches in itertools.product((False, True), repeat=3)]
 
 
 @dataclass(frozen=True)
@@ -102,8 +102,8 @@ class Painter:
 
     def __init__(self, pixels: np.ndarray) -> None:
         self.pixels = pixels
-        self.filters = (*(FILTERS if pixels.dtype == np.uint8 else OPENCV_FILTERS), *_GRIDS)
-        self._sources: dict[tuple, object] = {}
+        self.filters = (*(FILTERS if pixels.dtype == np.uint8 else OPENCV_FILTERS), *GRID_FILTERS)
+        self._sources: dict[tuple, Picture] = {}
         self._resized: dict[tuple, np.ndarray] = {}
 
     def canvas(self, geometry: Geometry) -> np.ndarray:
@@ -117,21 +117,19 @@ class Painter:
 
     def _resize(self, geometry: Geometry) -> np.ndarray:
         size, filter = geometry.placement.resized, geometry.filter
-        part = (
-            UPRIGHT if geometry.late else geometry.turn,
-            geometry.origin,
-            geometry.placement.source,
-            geometry.via,
-        )
+        turn = UPRIGHT if geometry.late else geometry.turn
+        part = turn, geometry.origin, geometry.placement.source, geometry.via
         if (part, size, filter) not in self._resized:
             if sum(image.nbytes for image in self._resized.values()) > _CACHED_BYTES:
                 self._resized.clear()
             source = self._source(part, filter in PILLOW_FILTERS)
-            scaled = _on_grid(source, size, filter) if filter in _GRIDS else resize(source, size, filter)
+            scaled = (
+                _on_grid(source, size, filter) if filter in GRID_FILTERS else resize(source, size, filter)
+            )
             self._resized[part, size, filter] = scaled
         return self._resized[part, size, filter]
 
-    def _source(self, part: tuple, for_pillow: bool) -> np.ndarray:
+    def _source(self, part: tuple, for_pillow: bool) -> Picture:
         if (part, for_pillow) not in self._sources:
             turn, (top, left), (height, width), via = part
             if len(self._sources) * self.pixels.nbytes > _CACHED_BYTES:
@@ -139,7 +137,7 @@ class Painter:
             pixels = np.ascontiguousarray(_turned(self.pixels, turn)[top : top + height, left : left + width])
             pixels = resize(pixels, via, "linear") if via else pixels
             self._sources[part, for_pillow] = as_image(pixels) if for_pillow else pixels
-        return self._sources[part, for_pillow]  # type: ignore[return-value]
+        return self._sources[part, for_pillow]
 
 
 def shifted(image: np.ndarray, shift: Size, fill: float = 0) -> np.ndarray:
@@ -162,7 +160,7 @@ def _turned(pixels: np.ndarray, turn: Turn) -> np.ndarray:
     return pixels
 
 
-def _on_grid(source: np.ndarray, size: Size, filter: str) -> np.ndarray:
+def _on_grid(source: Picture, size: Size, filter: str) -> np.ndarray:
     image = as_pixels(source)
     for axis, length in enumerate(size):
         old = image.shape[axis]

@@ -11,16 +11,14 @@ from typing import Iterable, Sequence
 import numpy as np
 
 from trtdebug.causes.application.picture.geometry import Geometry, Turn
-from trtdebug.causes.application.picture.tone import regress
+from trtdebug.causes.application.picture.tone import Regression, regress
 from trtdebug.preprocess.geometry import opencv, size_of
 from trtdebug.preprocess.recipe import Size
 
 _SEARCH_SIDE = 48
-_LEVELS = (
-    (48, 10),
-    (112, 4),
-    (288, 3),
-)  # the side of a square of the plane's area, and the steps taken there
+# Each stage: the side of a square with the scaled plane's area, and the most steps taken there.
+_ROUGH_STAGE = (48, 10)
+_FINE_STAGES = ((112, 4), (288, 3))
 _POINTS = 6000
 _HOPELESS = 0.35  # of the contrast, if it is not falling either
 _LARGEST_SOURCE = 1024
@@ -52,9 +50,9 @@ class Source:
     def __init__(self, pixels: np.ndarray) -> None:
         self.size = size_of(pixels)
         ratio = min(_LARGEST_SOURCE / max(self.size), 1)
-        self._pyramid = [_scaled(pixels, _times(self.size, ratio)).astype(np.float32)]
+        self._pyramid = [_scaled(pixels, _size_times(self.size, ratio)).astype(np.float32)]
         while min(size_of(self._pyramid[-1])) > 32:
-            self._pyramid.append(_scaled(self._pyramid[-1], _times(size_of(self._pyramid[-1]), 0.5)))
+            self._pyramid.append(_scaled(self._pyramid[-1], _size_times(size_of(self._pyramid[-1]), 0.5)))
         self._features: dict[Size, list[np.ndarray]] = {}
 
     def at(self, size: Size) -> np.ndarray:
@@ -65,12 +63,12 @@ class Source:
         """Of red and of blue: a first plane holds one of them, or a mix."""
         if size not in self._features:
             small = self.at(size)
-            self._features[size] = [_edges(small[..., colour]) for colour in (0, 2)]
+            self._features[size] = [_detail(small[..., colour]) for colour in (0, 2)]
         return self._features[size]
 
 
 class Registration:
-    """`plane` is NaN where nothing is known."""
+    """Locates the source in one plane, which is NaN where nothing is known."""
 
     def __init__(self, source: Source, plane: np.ndarray) -> None:
         self.source, self.plane = source, plane
@@ -79,33 +77,29 @@ class Registration:
         low, high = np.percentile(known[:: known.size // 5000 + 1], (0.2, 99.8)) if known.size else (0, 0)
         self._clipped = (np.clip(plane, low, high) - np.float32(low)) / np.float32(high - low or 1)
         # Where values pile up at an end of their range they were clamped, and no longer follow the picture.
-        self._piled = [np.count_nonzero(self._clipped == end) > 0.1 * known.size for end in (0, 1)]
-        self._levels: dict[int, np.ndarray] = {}
+        self._clamped_ends = [end for end in (0, 1) if np.sum(self._clipped == end) > 0.1 * known.size]
+        self._thumbnails: dict[int, np.ndarray] = {}
 
     def search(self, sizes: Iterable[tuple[Turn, Sequence[float]]], most: int = 3) -> list[Warp]:
         """The likeliest places for the picture, at each of these turns and sizes."""
-        cv2, small = opencv(), self._level(_SEARCH_SIDE)
+        small = self._thumbnail(_SEARCH_SIDE)
         ratio = np.divide(size_of(small), size_of(self.plane))
-        template, found = _edges(small), []
+        template, found = _detail(small), []
         for turn, size in sizes:
-            scaled = _times(size, ratio)
-            upright = np.ascontiguousarray(turn.undo(template))
-            dy, dx = (max(side // 2, side - room + 1) for side, room in zip(upright.shape, turn.size(scaled)))
+            scaled = _size_times(size, ratio)
             for features in self.source.features(turn.size(scaled)):
-                padded = cv2.copyMakeBorder(features, dy, dy, dx, dx, cv2.BORDER_CONSTANT)
-                scores = turn.apply(np.abs(cv2.matchTemplate(padded, upright, cv2.TM_CCORR)))
-                peak = np.subtract(np.unravel_index(scores.argmax(), scores.shape), turn.size((dy, dx)))
+                score, peak = _best_match(features, template, turn)
                 top, left = (np.divide(scaled, 2) - peak) / ratio - np.divide(size, 2)
-                found.append((float(scores.max()), Warp(turn, top, left, *size)))
+                found.append((score, Warp(turn, top, left, *size)))
         found.sort(key=lambda pair: -pair[0])
         return list(dict.fromkeys(warp for _, warp in found))[:most]
 
     def rough(self, warp: Warp) -> tuple[Warp, float]:
         """The nearest better warp on thumbnails, and the share of their typical contrast that it misses."""
-        return self._descend(warp, *_LEVELS[0])
+        return self._descend(warp, *_ROUGH_STAGE)
 
     def fine(self, warp: Warp) -> Warp:
-        for side, steps in _LEVELS[1:]:
+        for side, steps in _FINE_STAGES:
             warp = self._descend(warp, side, steps)[0]
         return warp
 
@@ -113,28 +107,26 @@ class Registration:
         """The plane's area at `size`, as the warp fills it. NaN outside the picture."""
         cv2, ratio = opencv(), np.divide(size, size_of(self.plane))
         wanted = np.multiply((warp.height, warp.width), ratio)
-        image = np.ascontiguousarray(warp.turn.apply(self.source.at(warp.turn.size(_times(wanted, 1)))))
+        image = np.ascontiguousarray(warp.turn.apply(self.source.at(warp.turn.size(_size_times(wanted, 1)))))
         zoom = wanted / size_of(image)
         top, left = np.multiply((warp.top, warp.left), ratio) + (zoom - 1) / 2
         matrix = np.array([[zoom[1], 0, left], [0, zoom[0], top]])
         canvas = cv2.warpAffine(image, matrix, size[::-1], borderMode=cv2.BORDER_REPLICATE)
-        top, left, bottom, right = np.maximum(np.rint(np.multiply(warp.edges, np.tile(ratio, 2))), 0).astype(
-            int
-        )
+        edges = np.rint(np.multiply(warp.edges, np.tile(ratio, 2)))
+        top, left, bottom, right = np.maximum(edges, 0).astype(int)
         canvas[:top] = canvas[bottom:] = canvas[:, :left] = canvas[:, right:] = np.nan
         return canvas
 
-    def _level(self, side: int) -> np.ndarray:
-        if side not in self._levels:
-            self._levels[side] = _scaled(
-                self._clipped, _times(size_of(self.plane), min(side / self._side, 1))
-            )
-        return self._levels[side]
+    def _thumbnail(self, side: int) -> np.ndarray:
+        if side not in self._thumbnails:
+            size = _size_times(size_of(self.plane), min(side / self._side, 1))
+            self._thumbnails[side] = _scaled(self._clipped, size)
+        return self._thumbnails[side]
 
     def _descend(self, warp: Warp, side: int, steps: int) -> tuple[Warp, float]:
-        observed = _blurred(self._level(side))
-        if self._piled[0] != self._piled[1]:
-            observed[np.abs(observed - self._piled[1]) < 0.03] = np.nan
+        observed = _blurred(self._thumbnail(side))
+        if len(self._clamped_ends) == 1:
+            observed[np.abs(observed - self._clamped_ends[0]) < 0.03] = np.nan
         ratio, missed = np.divide(size_of(observed), size_of(self.plane)), 1.0
         for done in range(steps):
             before = missed
@@ -151,6 +143,16 @@ class Registration:
         return warp, missed
 
 
+def _best_match(features: np.ndarray, template: np.ndarray, turn: Turn) -> tuple[float, np.ndarray]:
+    """The best correlation, and where the template's corner then lies on the turned features."""
+    cv2, upright = opencv(), np.ascontiguousarray(turn.undo(template))
+    dy, dx = (max(side // 2, side - room + 1) for side, room in zip(upright.shape, features.shape))
+    padded = cv2.copyMakeBorder(features, dy, dy, dx, dx, cv2.BORDER_CONSTANT)
+    scores = turn.apply(np.abs(cv2.matchTemplate(padded, upright, cv2.TM_CCORR)))
+    peak = np.unravel_index(scores.argmax(), scores.shape)
+    return float(scores.max()), np.subtract(peak, turn.size((dy, dx)))
+
+
 def _step(observed: np.ndarray, rendered: np.ndarray) -> tuple[np.ndarray | None, float]:
     """The move and growth, down and across, that bring `rendered` closer. Outliers count for little."""
     valid = np.zeros(observed.shape, bool)
@@ -160,11 +162,7 @@ def _step(observed: np.ndarray, rendered: np.ndarray) -> tuple[np.ndarray | None
     values, colours = observed[y, x], rendered[y, x]
     if y.size < 40 or not values.std():
         return None, 1.0
-    mix, offset, _ = regress(colours, values)
-    for _ in range(2):
-        off = np.abs(values - colours @ mix - offset)
-        close = off <= 2 * _quantile(off, 0.5)
-        mix, offset, _ = regress(colours[close], values[close])
+    mix, offset, _ = _robust_mix(colours, values)
     down = (rendered[y + 1, x] - rendered[y - 1, x]) @ mix / 2
     across = (rendered[y, x + 1] - rendered[y, x - 1]) @ mix / 2
     off = values - colours @ mix - offset
@@ -180,13 +178,23 @@ def _step(observed: np.ndarray, rendered: np.ndarray) -> tuple[np.ndarray | None
     return change[:4], _quantile(np.abs(off[busy]), 0.6) / (float(values[busy].std()) or spread)
 
 
+def _robust_mix(colours: np.ndarray, values: np.ndarray) -> Regression:
+    """Fitted again, twice, to the values that lie closest."""
+    fit = regress(colours, values)
+    for _ in range(2):
+        off = np.abs(values - colours @ fit.weights - fit.offset)
+        close = off <= 2 * _quantile(off, 0.5)
+        fit = regress(colours[close], values[close])
+    return fit
+
+
 def _quantile(values: np.ndarray, share: float) -> float:
     """Ten times faster than np.quantile, which would take most of a search's time."""
     place = int(share * values.size)
     return float(np.partition(values, place)[place])
 
 
-def _times(size: Sequence[float] | np.ndarray, ratio: float | np.ndarray) -> Size:
+def _size_times(size: Sequence[float] | np.ndarray, ratio: float | np.ndarray) -> Size:
     height, width = np.maximum(np.rint(np.multiply(size, ratio)), 1)
     return int(height), int(width)
 
@@ -201,7 +209,7 @@ def _blurred(image: np.ndarray) -> np.ndarray:
     return opencv().GaussianBlur(image, (3, 3), 0)
 
 
-def _edges(plane: np.ndarray) -> np.ndarray:
+def _detail(plane: np.ndarray) -> np.ndarray:
     """Detail of even strength, so that no one bright edge decides a correlation. 0 where nothing is known."""
     blur = opencv().GaussianBlur
     plane = plane.astype(np.float32, copy=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -10,9 +10,8 @@ import numpy as np
 from trtdebug.causes.application.picture.geometry import UPRIGHT, Geometry, Painter, Turn, shifted
 from trtdebug.causes.application.picture.tone import Tone, tone_of
 from trtdebug.preprocess.geometry import place, size_of
-from trtdebug.preprocess.presets import usual_recipes
 from trtdebug.preprocess.recipe import Recipe, Size
-from trtdebug.preprocess.values import gain_and_offset, normalise
+from trtdebug.preprocess.values import normalise
 
 # How a photo is stored, by its EXIF orientation.
 _AS_STORED = {
@@ -93,6 +92,7 @@ class Scene:
 
     @property
     def values(self) -> int:
+        """How many the tensor has."""
         return self.size[0] * self.size[1] * self.channels
 
     def geometry(
@@ -100,9 +100,8 @@ class Scene:
     ) -> Geometry:
         """What the recipe does to the picture after `turn`."""
         recipe = recipe or self.recipe
-        return Geometry(
-            place(recipe, turn.size(size_of(self.pixels)), canvas or self.size), recipe.filter, turn
-        )
+        placement = place(recipe, turn.size(self.size_of_source), canvas or self.size)
+        return Geometry(placement, recipe.filter, turn)
 
     def render(
         self, geometry: Geometry | None = None, tone: Tone | None = None, pad: np.ndarray | None = None
@@ -115,6 +114,12 @@ class Scene:
         if self.mean_field is not None and values.shape == self.mean_field.shape:
             values += self.mean_field
         return shifted(values, geometry.shift)
+
+    def tensor(
+        self, geometry: Geometry | None = None, tone: Tone | None = None, pad: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The same, flat and in the order that the model takes."""
+        return self.flattened(self.render(geometry, tone, pad))
 
     def padding(self, tone: Tone) -> np.ndarray:
         """The finished values of the recipe's padding."""
@@ -143,47 +148,3 @@ class Scene:
             "flip (it is symmetric)": any(mirrored),
         }
         return [reason for reason, true in applies.items() if true]
-
-
-def scene_of_tensor(values: np.ndarray, planar: bool, dtype: np.dtype) -> Scene:
-    """The scene that renders `values`, which are finite and height x width x 1 or 3 channels."""
-    size, channels = size_of(values), values.shape[2]
-    recipe = _likely_values(values.astype(np.float32))
-    gain, offset = gain_and_offset(recipe, channels)
-    levels = ((values - offset) / gain).astype(np.float32)
-    pixels = np.ascontiguousarray(np.broadcast_to(levels, (*size, 3)))
-    pixels, recipe = _without_bands(pixels, replace(recipe, color="rgb" if channels == 3 else "gray"))
-    return Scene(pixels, recipe, size, channels, planar, dtype, inferred=True)
-
-
-def _likely_values(values: np.ndarray) -> Recipe:
-    """A usual normalisation under which the values are whole pixels, or else their own range."""
-    sample = values.reshape(-1, values.shape[2])[:: values.size // 3000 + 1]
-    fitting = []
-    for usual in usual_recipes(values.shape[2]):
-        gain, offset = gain_and_offset(usual, values.shape[2])
-        levels = (sample - offset) / gain
-        if levels.min() > -0.5 and levels.max() < 255.5 and np.ptp(levels) > 32:
-            fitting.append((round(float(np.abs(levels - np.rint(levels)).mean()), 2), -np.ptp(levels), usual))
-    if fitting and min(fitting, key=lambda fit: fit[:2])[0] < 0.1:
-        usual = min(fitting, key=lambda fit: fit[:2])[2]
-        return Recipe(scale=usual.scale, mean=usual.mean, std=usual.std)
-    low, high = float(values.min()), float(values.max())
-    return Recipe(scale=(max(high - low, 1e-6) / 255,), mean=(-low,))
-
-
-def _without_bands(pixels: np.ndarray, recipe: Recipe) -> tuple[np.ndarray, Recipe]:
-    """The picture inside a letterbox, with the recipe that puts the bands back."""
-    colour = pixels[-1, -1]
-    differs = (pixels != colour).any(axis=2)
-    if differs.any() and np.abs(colour - np.clip(np.rint(colour), 0, 255)).max() < 0.2:
-        rows, columns = np.flatnonzero(differs.any(axis=1)), np.flatnonzero(differs.any(axis=0))
-        inside = slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
-        for anchor in ("center", "corner"):
-            boxed = replace(
-                recipe, fit="letterbox", anchor=anchor, pad=tuple(round(float(c)) for c in colour)
-            )
-            placement = place(boxed, size_of(pixels[inside]), size_of(pixels))
-            if placement.padded and placement.content == inside:
-                return np.ascontiguousarray(pixels[inside]), boxed
-    return pixels, recipe

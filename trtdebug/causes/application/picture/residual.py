@@ -1,0 +1,107 @@
+"""Tells what kind of difference is left between a buffer and its rebuilt picture."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+
+from trtdebug.causes.application.picture.tone import LUMA, Tone
+from trtdebug.preprocess.geometry import opencv
+
+# In pixel levels.
+ROUNDING_RMS = 1.0  # every value one level off
+WORST_ROUNDING = 10  # JPEG decoders differ by up to 4
+_LEAST_CONTRAST = 10
+
+# Shares of the picture's contrast. Once blurred, what another filter leaves stays under the first two.
+_COARSE_RMS, _COARSE_PEAK = 0.06, 0.55
+_PATTERN_RMS, _PATTERN_STEP = 0.7, 0.6
+
+
+class Residual(IntEnum):
+    """From least to most."""
+
+    ROUNDING = 0
+    CHROMA = 1  # colour detail, with the brightness exact
+    EDGES = 2  # fine detail, as an unknown filter leaves
+    PATTERN = 3  # something smooth, as a mean image leaves
+    NOISE = 4  # something small that we cannot name
+    WRONG = 5
+
+
+@dataclass
+class Misfit:
+    """`levels` holds, for each fitted plane, how many levels its values are off within its mask in `areas`.
+
+    `pixels` is the RGB canvas that the planes were fitted to, and `content` where it shows the picture.
+    """
+
+    levels: dict[int, np.ndarray]
+    areas: list[np.ndarray]
+    pixels: np.ndarray
+    content: np.ndarray
+    tone: Tone
+
+    @cached_property
+    def rms(self) -> float:
+        squares = sum(float((off**2).sum()) for off in self.levels.values())
+        return float(np.sqrt(squares / sum(self.areas[c].sum() for c in self.levels)))
+
+    def kind(self) -> Residual:
+        worst = max(np.abs(off).max() for off in self.levels.values())
+        if self.rms <= ROUNDING_RMS and worst < WORST_ROUNDING:
+            return Residual.ROUNDING
+        if not all(mask.any() for mask in self._inner.values()):
+            return Residual.WRONG
+        contrast = max(float(self.pixels[self.content][::7].std()), _LEAST_CONTRAST)
+        blur = opencv().GaussianBlur
+        coarse = np.concatenate([blur(off, (0, 0), 2.0)[self._inner[c]] for c, off in self.levels.items()])
+        if coarse.std() > _COARSE_RMS * contrast or np.abs(coarse).max() > _COARSE_PEAK * contrast:
+            return Residual.PATTERN if self._is_smooth(contrast) else Residual.WRONG
+        if self._spares_brightness():
+            return Residual.CHROMA
+        if coarse.std() > 0.8 * self.rms:  # blurring takes little away
+            return Residual.PATTERN
+        return Residual.EDGES if self._lies_on_edges() else Residual.NOISE
+
+    @cached_property
+    def _inner(self) -> dict[int, np.ndarray]:
+        """The areas without their rims, where a filter mixes in whatever lies outside."""
+        return {c: eroded(self.areas[c], 2) for c in self.levels}
+
+    def _is_smooth(self, contrast: float) -> bool:
+        """Whether it has far less detail than the picture has."""
+        steps = np.abs(
+            np.concatenate([np.diff(off)[self._inner[c][:, 1:]] for c, off in self.levels.items()])
+        )
+        detail = np.abs(np.diff(self.pixels[..., 1])[self.content[:, 1:]]).mean()
+        gentle = steps.mean() < 0.25 * detail + 0.3 and steps.max() < _PATTERN_STEP * contrast
+        return gentle and self.rms < _PATTERN_RMS * contrast
+
+    def _spares_brightness(self) -> bool:
+        if len(self.levels) != 3:
+            return False
+        weights = [LUMA[int(np.argmax(plane.mix))] for plane in self.tone.planes]
+        luma = np.sum([weight * self.levels[c] for c, weight in enumerate(weights)], axis=0)
+        return luma[self._inner[2]].std() < min(ROUNDING_RMS, 0.45 * self.rms)
+
+    def _lies_on_edges(self) -> bool:
+        c = next(iter(self.levels))
+        slope = local_range(self.tone.planes[c].linear.apply(self.pixels))[self._inner[c]]
+        off = np.abs(self.levels[c][self._inner[c]])
+        flat, steep = np.percentile(slope, (30, 80))
+        return off[slope >= steep].mean() > 1.6 * off[slope <= flat].mean()
+
+
+def local_range(image: np.ndarray) -> np.ndarray:
+    """The largest less the least value around each pixel."""
+    return opencv().morphologyEx(image, opencv().MORPH_GRADIENT, np.ones((3, 3)))
+
+
+def eroded(mask: np.ndarray, by: int, keep_rim: bool = True) -> np.ndarray:
+    """The mask without its outer `by` pixels. Without `keep_rim`, those at the canvas's rim go too."""
+    kernel = np.ones((2 * by + 1, 2 * by + 1), np.uint8)
+    return opencv().erode(mask.astype(np.uint8), kernel, borderValue=int(keep_rim)) > 0
