@@ -15,12 +15,7 @@ from trtdebug.jobs.diagnosis.recording import numbers_in
 from trtdebug.jobs.differing.pairs import Frame, Pair, paired_tensors
 from trtdebug.judge.budget import UNEMULATED
 from trtdebug.judge.metrics import relative_error
-from trtdebug.judge.tensor import (
-    MISSING,
-    OVERALL,
-    Tolerance,
-    judge_tensor,
-)
+from trtdebug.judge.tensor import MISSING, OVERALL, Tolerance, judge_tensor
 from trtdebug.progress import track
 from trtdebug.report import Finding, Report, TensorResult
 from trtdebug.tensors.read import read_tensors
@@ -37,12 +32,13 @@ def diff(
 
     Each is a path, an array, or a mapping of arrays by name.
     """
-    if precision is not None and precision.strip().lower() not in UNEMULATED:
+    chosen = None if precision is None else precision.strip().lower()
+    if chosen is not None and chosen not in UNEMULATED:
         raise InputError(f"there is no precision called {precision}", f"choose from {', '.join(UNEMULATED)}")
     first, second = _Side(a, "A"), _Side(b, "B")
     if first.title == second.title:
         first.title, second.title = str(a), str(b)
-    judge = _Judge(precision and precision.strip().lower(), Tolerance(atol, rtol))
+    judge = _Judge(chosen, Tolerance(atol, rtol))
     report = Report("diff", f"{second.title} against {first.title}", "recorded")
     report.note(*first.notes, *second.notes)
     frames = _paired_frames(first, second, report)
@@ -52,30 +48,20 @@ def diff(
         results = [judge.result(pair) for pair in track("comparing", pairs)]
         for result in results:
             result.sample = f"frame {index}" if len(frames) > 1 else ""
-            worst[result.name] = max(
-                worst.get(result.name, result), result, key=lambda r: (not r.ok, r.error)
-            )
+            earlier = worst.get(result.name, result)
+            worst[result.name] = max(earlier, result, key=lambda r: (not r.ok, r.error))
         if not report.findings and not all(result.ok for result in results):
-            near = {
-                f"frame {i}": frames[i][0]
-                for i in (index - 1, index + 1, len(frames) - 1)
-                if 0 <= i < len(frames) and i != index
-            }
             from trtdebug.jobs.differing.explain import explain  # it loads ONNX, which a pass never needs
 
-            explain(pairs, results, near, (first.title, second.title), report)
+            explain(pairs, results, _frames_around(first, index), (first.title, second.title), report)
     report.tensors = list(worst.values())
-    failed = [result for result in report.tensors if not result.ok]
-    report.summary += (
-        f": {len(failed)} of {count(len(worst), 'tensor')} differ"
-        if failed
-        else f": {count(len(worst), 'tensor')} alike"
-    )
-    report.summary += f", in {count(len(frames), 'frame')}" if len(frames) > 1 else ""
+    report.summary += f": {_tally(report.tensors, len(frames))}"
     return report
 
 
 class _Side:
+    """The frames of A or of B."""
+
     def __init__(self, given: Any, letter: str) -> None:
         self.frames: Sequence[Frame]
         if isinstance(given, (str, os.PathLike)):
@@ -97,42 +83,31 @@ class _Judge:
             return TensorResult(pair.name, False, math.inf, 0, problem, details={"kind": MISSING})
         expected, dump = pair.read()
         half = np.float16 in (expected.dtype, dump.values.dtype)
-        actual = (
-            dump.values
-            if dump.typed and dump.values.ndim > 1 and dump.values.shape != expected.shape
-            else dump.like(expected)
-        )
+        other_shape = dump.typed and dump.values.ndim > 1 and dump.values.shape != expected.shape
+        actual = dump.values if other_shape else dump.like(expected)
         precision = self.precision or ("fp16" if half else "tf32")
-        plain = (
+        quick = (
             None
             if self.tolerance.given
-            else _plain_result(pair.name, expected, actual, UNEMULATED[precision])
+            else _clear_result(pair.name, expected, actual, UNEMULATED[precision])
         )
-        return plain or judge_tensor(pair.name, expected, actual, precision, tolerance=self.tolerance)
+        return quick or judge_tensor(pair.name, expected, actual, precision, tolerance=self.tolerance)
 
 
-def _plain_result(name: str, expected: np.ndarray, actual: np.ndarray, budget: float) -> TensorResult | None:
+def _clear_result(name: str, expected: np.ndarray, actual: np.ndarray, budget: float) -> TensorResult | None:
     """The verdict on a large tensor that is clearly right or clearly wrong, with no copy of it."""
-    if (
-        expected.size < _CHUNK
-        or expected.shape != actual.shape
-        or not expected.dtype == actual.dtype == np.float32
-    ):
+    alike = expected.shape == actual.shape and expected.dtype == actual.dtype == np.float32
+    if expected.size < _CHUNK or not alike:
         return None
-    result = TensorResult(
-        name, True, relative_error(expected, actual), budget, details={"shape": list(expected.shape)}
-    )
-    if budget < result.error < math.inf:
-        result.ok, result.problem, result.details["kind"] = False, "over budget", OVERALL
-        return result
+    error, details = relative_error(expected, actual), {"shape": list(expected.shape)}
+    if budget < error < math.inf:
+        return TensorResult(name, False, error, budget, "over budget", details={**details, "kind": OVERALL})
     want, got = expected.reshape(-1), actual.reshape(-1)
     pieces = (slice(start, start + _CHUNK) for start in range(0, want.size, _CHUNK))
     limit = budget * min(float(np.abs(want[:_CHUNK]).max()), 1e6)
-    return (
-        result
-        if result.error <= budget and all(np.abs(got[p] - want[p]).max() <= limit for p in pieces)
-        else None
-    )
+    if error <= budget and all(np.abs(got[piece] - want[piece]).max() <= limit for piece in pieces):
+        return TensorResult(name, True, error, budget, details=details)
+    return None
 
 
 def _paired_frames(first: _Side, second: _Side, report: Report) -> list[tuple[Frame, Frame]]:
@@ -141,7 +116,20 @@ def _paired_frames(first: _Side, second: _Side, report: Report) -> list[tuple[Fr
             f"{first.title} holds {count(len(first.frames), 'frame')}, "
             f"and {second.title} holds {len(second.frames)}"
         )
-        report.findings.append(
-            Finding("unexplained", "suspected", second.title, evidence, "save both from the same inputs")
-        )
+        fix = "save both from the same inputs"
+        report.findings.append(Finding("unexplained", "suspected", second.title, evidence, fix))
     return list(zip(first.frames, second.frames))
+
+
+def _frames_around(side: _Side, index: int) -> dict[str, Frame]:
+    """Those that a stale buffer may hold in place of this one."""
+    last = len(side.frames) - 1
+    return {
+        f"frame {i}": side.frames[i] for i in (index - 1, index + 1, last) if 0 <= i <= last and i != index
+    }
+
+
+def _tally(results: Sequence[TensorResult], frames: int) -> str:
+    failed, tensors = sum(not result.ok for result in results), count(len(results), "tensor")
+    text = f"{failed} of {tensors} differ" if failed else f"{tensors} alike"
+    return text + (f", in {count(frames, 'frame')}" if frames > 1 else "")

@@ -23,9 +23,7 @@ def difference_faults(
     causes = {fault.cause for fault in plain}
     if plain and not (causes & _BETTER_IN_PICTURES and causes <= _BETTER_IN_PICTURES | {"dtype"}):
         return plain
-    pictured = [
-        fault for fault in tensor_picture_faults(expected, dump) or () if fault.cause != "unexplained"
-    ]
+    pictured = [f for f in tensor_picture_faults(expected, dump) or () if f.cause != "unexplained"]
     for fault in pictured:
         fault.evidence = fault.evidence.replace("the model takes", "the first has")
         if fault.cause in ("crop", "letterbox", "resize"):  # the first tensor does not tell how it was fitted

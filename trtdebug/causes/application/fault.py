@@ -7,7 +7,7 @@ from typing import Any, Callable, Iterable
 
 import numpy as np
 
-from trtdebug.report import Finding
+from trtdebug.report import Certainty, Finding
 
 
 @dataclass
@@ -26,8 +26,8 @@ class Fault:
     alone: Callable[[], np.ndarray] | None = field(default=None, repr=False)
 
     def finding(self, where: str) -> Finding:
-        certainty = "confirmed" if self.sure else "suspected"
-        return Finding(self.cause, certainty, where, self.evidence, self.fix, dict(self.details))  # type: ignore[arg-type]
+        certainty: Certainty = "confirmed" if self.sure else "suspected"
+        return Finding(self.cause, certainty, where, self.evidence, self.fix, dict(self.details))
 
 
 def merged(faults: Iterable[Fault]) -> list[Fault]:
@@ -42,6 +42,7 @@ def merged(faults: Iterable[Fault]) -> list[Fault]:
 
 
 def rounded(values: Iterable[float], digits: int = 5) -> list[float]:
+    """To significant digits. Adding 0.0 turns -0 into 0."""
     return [float(f"{value:.{digits}g}") + 0.0 for value in values]
 
 

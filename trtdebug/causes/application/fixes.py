@@ -144,6 +144,11 @@ def read_back() -> Code:
     }
 
 
+def copy(side: str) -> Code:
+    """The whole buffer in one piece, for the "input" or the "output"."""
+    return upload() if side == "input" else read_back()
+
+
 def output_axes(held: tuple[int, ...], back: tuple[int, ...]) -> Code:
     return {
         "python": f"y = np.ascontiguousarray(y.reshape({held}).transpose({back}))",

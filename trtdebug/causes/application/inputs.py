@@ -1,10 +1,9 @@
-"""What is wrong with the tensor that an application made for one input: every slot of it, against
-every frame.
-"""
+"""What is wrong with the tensor that an application made for one input, slot by slot and frame by frame."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Callable, Mapping
 
 import numpy as np
@@ -14,7 +13,6 @@ from trtdebug.causes.application.fault import Fault
 from trtdebug.causes.application.picture.faults import picture_faults
 from trtdebug.causes.application.picture.scene import Scene
 from trtdebug.causes.application.reading import Dump, dtype_fault, reinterpreted, tamed
-from trtdebug.causes.application.tail import tail_kind
 from trtdebug.causes.application.tensor.faults import TensorSearch
 from trtdebug.causes.application.tensor.likeness import is_dead, sampled
 from trtdebug.causes.application.tensor.slots import slot_fault
@@ -22,11 +20,11 @@ from trtdebug.text import shape_text
 
 INPUT_BUDGET = 1e-3  # a stay in FP16 costs 3e-4
 
-_SEARCHED_SLOTS = 8
-_SEARCHED_FRAMES = 4
+_MOST_STRAY_SLOTS = 8  # that are searched for among the other pictures
+_MOST_RIVALS = 4  # other slots or frames that one picture is held against
 # These move the start of every later slot, so slots cannot be judged apart.
-_SPILLING = {"dtype", "row-pitch", "truncated", "stale-buffer"}
-_SPANNING = {"batch", "stale-buffer", "dtype", "truncated"}  # one slot's picture cannot show these whole
+_MOVING_LATER_SLOTS = {"dtype", "row-pitch", "truncated", "stale-buffer"}
+_OF_THE_WHOLE_BUFFER = {"batch", "stale-buffer", "dtype", "truncated"}
 _PICTURE_CAUSES = (
     "dtype, layout, row-pitch, truncated, shift, rotation, flip, crop, letterbox, "
     "resize, channel-order, color-space, normalization and clipping"
@@ -38,10 +36,7 @@ TENSOR_CAUSES = (
 
 @dataclass
 class RightInput:
-    """The right tensor for one input.
-
-    `scene` gives the picture behind a slot, or None if it is no picture.
-    """
+    """The right tensor for one input. `scene` gives the picture behind a slot, or None if it has none."""
 
     tensor: np.ndarray
     scene: Callable[[int], Scene | None] = field(repr=False)
@@ -66,7 +61,7 @@ def input_faults(
     if is_same(right.tensor, dump):
         return retyped
     with np.errstate(all="ignore"):
-        faults = _Input(right, dump, others or {}).faults()
+        faults = _InputSearch(right, dump, others or {}).faults()
     return faults if any(fault.cause == "dtype" for fault in faults) else retyped + faults
 
 
@@ -99,57 +94,57 @@ def unexplained(expected: np.ndarray, dump: Dump, ruled_out: str, fix: str) -> F
             f"and the right ones {float(expected.min()):.3g} to {float(expected.max()):.3g}"
         )
     details = {"ruled_out": ruled_out.replace(" and ", ", ").split(", ")}
-    return Fault(
-        "unexplained", f"nothing reproduces it; {facts}\nruled out: {ruled_out}", fix, details, sure=False
-    )
+    evidence = f"nothing reproduces it; {facts}\nruled out: {ruled_out}"
+    return Fault("unexplained", evidence, fix, details, sure=False)
 
 
-class _Input:
+class _InputSearch:
     def __init__(self, right: RightInput, dump: Dump, others: Mapping[str, RightInput]) -> None:
         self.right, self.dump, self.others = right, dump, others
+        self.scene, self.slots = right.scene(0), right.slots
+        self.values = dump.as_bound(right.tensor.dtype)
 
     def faults(self) -> list[Fault]:
-        scene, slots = self.right.scene(0), self.right.slots
-        got = sampled(self.dump.as_bound(self.right.tensor.dtype))
-        cast = scene is not None and scene.tone.gain.max() < 0.1 and (got == np.rint(got)).all()
-        plain = self._as_tensor() if scene is None or slots > 1 or self.others or cast else []
-        if plain and (scene is None or all(fault.sure and fault.cause in _SPANNING for fault in plain)):
-            return plain
-        found = (
-            None
-            if scene is None or is_dead(self.dump.values)
-            else picture_faults(scene, self.dump.slot(0, slots))
-        )
-        if found is not None and any(
-            fault.cause in _SPILLING or "channels" in fault.details for fault in found
-        ):
-            return found
-        found = self._with_other_slots(found) if slots > 1 else found
-        if found is not None:
-            return found or self._surplus()
-        fix = "check that it was made from this very INPUT; `trtdebug show` draws a tensor file"
-        causes = TENSOR_CAUSES if scene is None else _PICTURE_CAUSES
-        return (
-            plain
-            or self._as_tensor()
-            or self._other_frame()
-            or [unexplained(self.right.tensor, self.dump, causes, fix)]
-        )
+        if self.scene is None:
+            return self._tensor_faults or self._other_frame() or self._unexplained(TENSOR_CAUSES)
+        if self.slots > 1 or self.others or self._was_cast(self.scene):
+            plain = self._tensor_faults
+            if plain and all(fault.sure and fault.cause in _OF_THE_WHOLE_BUFFER for fault in plain):
+                return plain
+        found = self._picture_faults(self.scene)
+        if found is None:
+            return self._tensor_faults or self._other_frame() or self._unexplained(_PICTURE_CAUSES)
+        return found or self._surplus()
 
-    def _as_tensor(self) -> list[Fault]:
+    def _was_cast(self, scene: Scene) -> bool:
+        """Whether it has only whole numbers, where they leave few of the picture's levels."""
+        sample = sampled(self.values)
+        return scene.tone.gain.max() < 0.1 and bool((sample == np.rint(sample)).all())
+
+    def _picture_faults(self, scene: Scene) -> list[Fault] | None:
+        """None if no slot holds a picture of INPUT."""
+        part = self.dump.slot(0, self.slots)
+        first = None if is_dead(self.dump.values) else picture_faults(scene, part)
+        if part is self.dump or any(map(_moves_later_slots, first or ())):
+            return first
+        return self._with_other_slots(first)
+
+    @cached_property
+    def _tensor_faults(self) -> list[Fault]:
+        """What can be told without the picture."""
         others = {name: other.tensor for name, other in self.others.items()}
         return TensorSearch(self.right.tensor, self.dump, INPUT_BUDGET, "input", others).faults()
 
     def _surplus(self) -> list[Fault]:
         """A right start with more after it. Whole frames more are no fault."""
-        spare = self.dump.as_bound(self.right.tensor.dtype).size % self.right.tensor.size
+        spare = self.values.size % self.right.tensor.size
         if not spare:
             return []
         evidence = f"it starts with the right values, and has {spare:,} more than the input holds"
         return [Fault("unexplained", evidence, "size the buffer from the shape and the type", sure=False)]
 
     def _other_frame(self) -> list[Fault]:
-        for name, other in list(self.others.items())[:_SEARCHED_FRAMES]:
+        for name, other in list(self.others.items())[:_MOST_RIVALS]:
             scene = other.scene(0)
             faults = picture_faults(scene, self.dump.slot(0, other.slots), quick=True) if scene else None
             if faults is not None:
@@ -159,48 +154,42 @@ class _Input:
         return []
 
     def _with_other_slots(self, first: list[Fault] | None) -> list[Fault] | None:
-        slots, faults = self.right.slots, {fault.cause: fault for fault in first or ()}
-        if self.dump.slot(0, slots) is self.dump:
-            return first
-        holders: list[int | None] = [0] if first is not None else []
+        """`first` are the faults of slot 0, or None if it does not hold its picture."""
+        faults = {fault.cause: fault for fault in first or ()}
+        holders: list[int | None] = [] if first is None else [0]
         searched = 0
-        for slot in range(len(holders), slots):
-            part, right = self.dump.slot(slot, slots), self.right.tensor.reshape(slots, -1)[slot]
+        for slot in range(len(holders), self.slots):
+            part, right = self.dump.slot(slot, self.slots), self.right.tensor.reshape(self.slots, -1)[slot]
             if is_dead(part.values) and not is_dead(right):
                 holders.append(None)
-            elif searched >= _SEARCHED_SLOTS or is_same(right, part):
+            elif searched >= _MOST_STRAY_SLOTS or is_same(right, part):
                 holders.append(slot)
             else:
                 searched += 1
-                holder, found = self._holder(slot, part, deep=first is not None)
+                holder, found = self._holder(slot, part, thorough=first is not None)
                 holders.append(holder)
                 faults = {**{fault.cause: fault for fault in found}, **faults}
         if all(holder is None for holder in holders):
             return None
-        lost = [
-            self.dump.slot(slot, slots).as_bound(self.right.tensor.dtype)
-            for slot, held in enumerate(holders)
-            if held is None
-        ]
-        kind = tail_kind(tamed(lost[0])) if lost else ""
-        misplaced = slot_fault(holders, {"another frame's": "something else"}.get(kind, kind))
+        stray = self.dump.slot(holders.index(None) if None in holders else 0, self.slots)
+        misplaced = slot_fault(holders, tamed(stray.as_bound(self.right.tensor.dtype)))
         return [*([misplaced] if misplaced else []), *faults.values()]
 
-    def _holder(self, slot: int, part: Dump, deep: bool) -> tuple[int | None, list[Fault]]:
+    def _holder(self, slot: int, part: Dump, thorough: bool) -> tuple[int | None, list[Fault]]:
         """The slot whose picture `part` holds, and with which faults."""
-        rivals = [
-            other
-            for other in dict.fromkeys([0, slot - 1, self.right.slots - 1, *range(self.right.slots)])
-            if other not in (slot, -1)
-        ]
-        tries = [
-            (slot, True),
-            *((other, True) for other in rivals[:_SEARCHED_FRAMES]),
-            *([(slot, False)] if deep else []),
-        ]
-        for holder, quick in tries:
+        likeliest = dict.fromkeys([slot, 0, max(slot - 1, 0), self.slots - 1, *range(self.slots)])
+        tries = [(holder, True) for holder in list(likeliest)[: 1 + _MOST_RIVALS]]
+        for holder, quick in [*tries, (slot, False)] if thorough else tries:
             scene = self.right.scene(holder)
             faults = picture_faults(scene, part, quick) if scene else None
             if faults is not None:
                 return holder, faults
         return None, []
+
+    def _unexplained(self, ruled_out: str) -> list[Fault]:
+        fix = "check that it was made from this very INPUT; `trtdebug show` draws a tensor file"
+        return [unexplained(self.right.tensor, self.dump, ruled_out, fix)]
+
+
+def _moves_later_slots(fault: Fault) -> bool:
+    return fault.cause in _MOVING_LATER_SLOTS or "channels" in fault.details

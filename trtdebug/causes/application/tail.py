@@ -9,7 +9,9 @@ import numpy as np
 from trtdebug.causes.application import fixes
 from trtdebug.causes.application.fault import Fault
 
-_WHY = {
+OTHER_FRAME = "another frame's"
+
+_SHORT_COPIES = {
     Fraction(1, 4): "the size lacks sizeof(float)",
     Fraction(1, 3): "the size lacks the three channels",
     Fraction(1, 12): "the size lacks the channels and sizeof(float)",
@@ -19,37 +21,29 @@ _WHY = {
 
 
 def tail_fault(tail: np.ndarray, cut: int, size: int, side: str, frame: str = "") -> Fault:
-    """`tail` is what follows the first `cut` of `size` values.
-
-    `frame` names another frame that it belongs to.
-    """
-    share = next((share for share in _WHY if abs(share * size - cut) <= max(1, size // 2000)), None)
-    kind = "another frame's" if frame else tail_kind(tail)
-    details = {"right_values": cut, "fraction": round(cut / size, 4), "tail": kind}
-    details["code"] = fixes.upload() if side == "input" else fixes.read_back()
-    evidence = (
-        f"the first {share or f'{cut / size:.1%}'} is right ({cut:,} of {size:,} values), "
-        f"and the rest is {kind}"
-    )
+    """`tail` is what follows the first `cut` of `size` values. `frame` names the frame that it belongs to."""
+    share = next((share for share in _SHORT_COPIES if abs(share * size - cut) <= max(1, size // 2000)), None)
+    kind = OTHER_FRAME if frame else tail_kind(tail)
+    details = {"right_values": cut, "fraction": round(cut / size, 4), "tail": kind, "code": fixes.copy(side)}
+    part = share or f"{cut / size:.1%}"
+    evidence = f"the first {part} is right ({cut:,} of {size:,} values), and the rest is {kind}"
     evidence += f" ({frame})" if frame else ""
     # A copy that is always short leaves an old tail too, but stops at a telling place.
-    if kind == "another frame's" and (share is None or (share == Fraction(1, 2) and frame)):
+    old_tail, halfway = kind == OTHER_FRAME, share == Fraction(1, 2)
+    if old_tail and (share is None or (halfway and frame)):
         fix = "wait for the copy to finish before the buffer is read or filled again"
         return Fault("stale-buffer", evidence, fix, {**details, "ties": ["truncated"]}, sure=bool(frame))
-    if kind == "another frame's" and share == Fraction(1, 2):
+    if old_tail and halfway:
         evidence += "; a buffer that is read while it is being filled (stale-buffer) looks the same"
         details["ties"] = ["stale-buffer"]
-    fix = "size the copy from the shape and the type" + (f"; it looks as if {_WHY[share]}" if share else "")
-    return Fault(
-        "truncated",
-        evidence,
-        fix,
-        details,
-        sure=kind != "another frame's" or share == Fraction(1, 4) or bool(frame),
-    )
+    fix = "size the copy from the shape and the type"
+    fix += f"; it looks as if {_SHORT_COPIES[share]}" if share else ""
+    sure = not old_tail or share == Fraction(1, 4) or bool(frame)
+    return Fault("truncated", evidence, fix, details, sure=sure)
 
 
 def tail_kind(tail: np.ndarray) -> str:
+    """What the values look like. Neighbours are alike in a frame, whether it is planar or interleaved."""
     if not tail.size:
         return "missing"
     if (tail == tail[0]).all():
@@ -58,4 +52,4 @@ def tail_kind(tail: np.ndarray) -> str:
     if values.size < 16 or not np.isfinite(values).all() or np.abs(values).max() > 1e6:
         return "junk"
     steps = min(np.abs(values[lag:] - values[:-lag]).mean() for lag in (1, 3))
-    return "another frame's" if steps < 0.5 * values.std() else "junk"
+    return OTHER_FRAME if steps < 0.5 * values.std() else "junk"

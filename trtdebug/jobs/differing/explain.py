@@ -17,6 +17,7 @@ from trtdebug.text import count, listing
 
 _FEW = 4  # more tensors than this are a network's layers
 _EXHIBIT_BYTES = 16 << 20
+# No layer of a network causes these.
 _IN_BUFFERS = {
     "layout",
     "dtype",
@@ -30,7 +31,7 @@ _IN_BUFFERS = {
 
 
 @dataclass(frozen=True)
-class _Start:
+class _FirstDifference:
     """The first tensor that differs, the right ones before it, and how many differ after it."""
 
     first: TensorResult
@@ -70,7 +71,7 @@ def explain(
     failed = [(pair, result) for pair, result in common if not result.ok]
     if failed:
         place = next(place for place, (_, result) in enumerate(common) if not result.ok)
-        start = _Start(failed[0][1], [result for _, result in common[:place]], len(failed) - 1)
+        start = _FirstDifference(failed[0][1], [result for _, result in common[:place]], len(failed) - 1)
         name = report.data["first_difference"] = start.first.name
         faults = _faults(failed if len(failed) <= _FEW else failed[:1], near, report)
         # Inside a network, a gain or a clamp is a layer's doing.
@@ -95,11 +96,10 @@ def _faults(
     faults: dict[str, list[Fault]] = {}
     for name, values in expected.items():
         others = {label: frame[name] for label, frame in near.items() if name in frame}
-        found = (
-            [exchanged[name]]
-            if name in exchanged
-            else difference_faults(values, dumps[name], budgets[name], others)
-        )
+        if name in exchanged:
+            found = [exchanged[name]]
+        else:
+            found = difference_faults(values, dumps[name], budgets[name], others)
         if not faults and values.nbytes <= _EXHIBIT_BYTES:
             report.exhibits.append(Exhibit(name, "output", values, dumps[name].like(values)))
         # What else is wrong with a later tensor may only follow from the first.

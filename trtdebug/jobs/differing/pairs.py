@@ -16,6 +16,8 @@ from trtdebug.text import listing
 
 Frame = Mapping[str, np.ndarray]
 
+_MOST_RESPELT = 256  # names without a partner: matching their spellings is quadratic
+
 
 @dataclass(frozen=True)
 class Pair:
@@ -39,9 +41,8 @@ class Pair:
         )
         if expected.ndim == 1 and dump.typed and dump.values.size == expected.size:
             expected = expected.reshape(dump.values.shape)
-        return expected, Dump(
-            dump.values, dump.typed, own.relative + dump.relative, own.absolute + dump.absolute
-        )
+        relative, absolute = own.relative + dump.relative, own.absolute + dump.absolute
+        return expected, Dump(dump.values, dump.typed, relative, absolute)
 
 
 def _raw_type(dump: Dump) -> np.dtype:
@@ -56,7 +57,9 @@ def paired_tensors(left: Frame, right: Frame, report: Report) -> list[Pair]:
     spare = dict.fromkeys(other for other in others if other not in left)
     pairs = []
     for name in names:
-        alike = [name] if name in right else named_like(name, list(spare)) if len(spare) <= 256 else []
+        alike = [name] if name in right else []
+        if not alike and len(spare) <= _MOST_RESPELT:
+            alike = named_like(name, list(spare))
         pairs.append(Pair(left, right, name, alike[0] if len(alike) == 1 else None))
         spare.pop(pairs[-1].second or "", None)
     return pairs + [Pair(left, right, None, other) for other in spare]
@@ -66,23 +69,19 @@ def _is_named(frame: Frame, name: str) -> bool:
     """Whether the name is the tensor's own, and not only its file's."""
     if not isinstance(frame, TensorFrame):
         return name != "tensor"
-    return (
-        frame.facts(name).path.stem != name
-        and name != "arr_0"
-        and not frame.facts(name).format.startswith("deepstream")
-    )
+    facts = frame.facts(name)
+    return name not in (facts.path.stem, "arr_0") and not facts.format.startswith("deepstream")
 
 
 def _of_shared_roles(frame: Frame, other: Frame, report: Report) -> list[str]:
     """A capture holds the inputs too, which a file of outputs does not lack."""
-    roles = [
-        {name: side.facts(name).role for name in side}
-        if isinstance(side, TensorFrame)
-        else dict.fromkeys(side)
-        for side in (frame, other)
-    ]
-    inputs = {name for name, role in roles[0].items() if role == "input"}
-    if len(inputs) == len(frame) or "input" in roles[1].values() or None in roles[1].values() or not inputs:
+    inputs = {name for name in frame if _role(frame, name) == "input"}
+    other_has_only_outputs = all(_role(other, name) not in ("input", None) for name in other)
+    if not (0 < len(inputs) < len(frame) and other_has_only_outputs):
         return list(frame)
     report.note(f"only one side holds inputs, so {listing(sorted(inputs))} was not compared")
     return [name for name in frame if name not in inputs]
+
+
+def _role(frame: Frame, name: str) -> str | None:
+    return frame.facts(name).role if isinstance(frame, TensorFrame) else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Iterator, Mapping
 
 import numpy as np
@@ -10,11 +10,12 @@ import numpy as np
 from trtdebug.causes.application import fixes
 from trtdebug.causes.application.fault import Fault
 from trtdebug.causes.application.reading import Dump, dtype_fault, other_types, reinterpreted, tamed
-from trtdebug.causes.application.tail import tail_fault, tail_kind
+from trtdebug.causes.application.tail import tail_fault
 from trtdebug.causes.application.tensor.likeness import Likeness, is_dead
 from trtdebug.causes.application.tensor.order import likely_arrangements, pitch_fault, shift_fault
+from trtdebug.causes.application.tensor.scaling import cast_fault, clamp_fault, gain_fault
 from trtdebug.causes.application.tensor.slots import slot_fault
-from trtdebug.causes.application.tensor.values import value_fault
+from trtdebug.causes.application.tensor.values import activation_fault
 from trtdebug.judge.metrics import norm
 from trtdebug.text import shape_text
 
@@ -42,13 +43,15 @@ class TensorSearch:
         self._likeness = Likeness(self.budget, self.dump)
         want = np.atleast_1d(self.expected).astype(np.float32)
         with np.errstate(all="ignore"):
-            found = self._in_one_piece(want) or next(self._stacked(want), [])
+            fault = self._unchanged_values(want)
+            found = [fault] if fault else next(self._stacked(want), [])
         for fault in found:
-            if "code" not in fault.details and fault.cause == "shift":
-                fault.details["code"] = fixes.upload() if self.side == "input" else fixes.read_back()
+            if fault.cause == "shift":
+                fault.details["code"] = fixes.copy(self.side)
         return found
 
-    def _in_one_piece(self, want: np.ndarray) -> list[Fault]:
+    def _unchanged_values(self, want: np.ndarray) -> Fault | None:
+        """An empty buffer, the right values in another shape, or another frame's."""
         got = self.dump.as_bound(self.expected.dtype)
         if is_dead(got) and not is_dead(want):
             evidence = (
@@ -57,30 +60,28 @@ class TensorSearch:
             fix = (
                 "check the result of the enqueue and of each copy, and synchronise the stream before reading"
             )
-            code = fixes.upload() if self.side == "input" else fixes.read_back()
-            return [Fault("stale-buffer", evidence, fix, {"code": code}, sure=False)]
+            return Fault("stale-buffer", evidence, fix, {"code": fixes.copy(self.side)}, sure=False)
         if self._likeness.matches(want, got):
             shape = self.dump.values.shape
             if self.dump.like(want).shape == want.shape:
-                return []
+                return None
             evidence = (
                 f"the right values are viewed as {shape_text(shape)}, and they are {shape_text(want.shape)}"
             )
-            return [
-                Fault(
-                    "layout",
-                    evidence,
-                    f"reshape to {want.shape}, and transpose from there",
-                    {"shape": list(shape)},
-                )
-            ]
-        for name, other in self.others.items():
-            if self._likeness.matches(other, got):
-                fix = "synchronise the stream before reading, and copy each result out of the reused buffer"
-                details = {"frame": name, "code": fixes.read_back()}
-                sure = self._likeness.proves(other, got)
-                return [Fault("stale-buffer", f"these are the values of {name}", fix, details, sure=sure)]
-        return []
+            fix = f"reshape to {want.shape}, and transpose from there"
+            return Fault("layout", evidence, fix, {"shape": list(shape)})
+        frame = self._frame_with(got)
+        if not frame:
+            return None
+        fix = "synchronise the stream before reading, and copy each result out of the reused buffer"
+        details = {"frame": frame, "code": fixes.read_back()}
+        sure = self._likeness.proves(self.others[frame], got)
+        return Fault("stale-buffer", f"these are the values of {frame}", fix, details, sure=sure)
+
+    def _frame_with(self, values: np.ndarray, start: int = 0) -> str:
+        """The name of another frame that has these values from `start` on, if there is one."""
+        frames = self.others.items()
+        return next((name for name, x in frames if self._likeness.matches(x.reshape(-1)[start:], values)), "")
 
     def _stacked(self, want: np.ndarray) -> Iterator[list[Fault]]:
         for got, types in self._readings(want):
@@ -88,16 +89,12 @@ class TensorSearch:
                 rest = self._last_step(np.ascontiguousarray(arranged), got, bool(types), bool(moved))
                 if rest is None or not (types or moved or rest):
                     continue
-                faults = [*types, *([moved] if moved else []), *rest]
                 size = min(got.size, want.size)
-                sure = (
-                    rest[0].sure
-                    if rest
-                    else self._likeness.proves(arranged.reshape(-1)[:size], got[:size]) or not moved
-                )
-                for fault in faults:
-                    fault.sure = sure
-                yield faults
+                if rest:
+                    sure = rest[0].sure
+                else:
+                    sure = not moved or self._likeness.proves(arranged.reshape(-1)[:size], got[:size])
+                yield [replace(fault, sure=sure) for fault in (*types, moved, *rest) if fault]
             itemsize = self.expected.dtype.itemsize
             moved = pitch_fault(want, got, self._likeness, itemsize) or shift_fault(want, got, self._likeness)
             if moved:
@@ -107,9 +104,9 @@ class TensorSearch:
         """As declared, and as each other type whose first values have a likely size."""
         dtype, largest = self.expected.dtype, float(np.abs(want).max())
         held = self.dump.values.dtype if self.dump.typed else dtype
-        declared = self.dump.as_bound(dtype).astype(np.float32)
+        declared = self.dump.as_bound(dtype)
         if declared.size:
-            yield declared, []
+            yield declared.astype(np.float32), []
         others = sorted(
             other_types(self.dump, dtype), key=lambda other: (other != dtype, other.kind != dtype.kind)
         )
@@ -120,12 +117,8 @@ class TensorSearch:
                 yield values.astype(np.float32), [dtype_fault(other, held, self.side)]
         # Bytes that were read as another type and then converted, as a text dump or a list has them.
         for wrong in map(np.dtype, ("i4", "f4", "f2")):
-            cast = self.dump.as_bound(dtype).astype(wrong)
-            if (
-                wrong not in (held, dtype)
-                and (cast == self.dump.as_bound(dtype)).all()
-                and cast.nbytes >= dtype.itemsize
-            ):
+            cast = declared.astype(wrong)
+            if wrong not in (held, dtype) and (cast == declared).all() and cast.nbytes >= dtype.itemsize:
                 yield reinterpreted(cast, dtype).astype(np.float32), [dtype_fault(dtype, wrong, self.side)]
 
     def _last_step(self, want: np.ndarray, got: np.ndarray, retyped: bool, moved: bool) -> list[Fault] | None:
@@ -139,60 +132,65 @@ class TensorSearch:
         if size == want.size:
             shaped = got[:size].reshape(want.shape)
             fault = None if moved else self._slots(want, shaped)
-            fault = fault or value_fault(want, shaped, self._likeness, self.least_gain)
+            fault = fault or self._changed_values(want, shaped)
         fault = fault or self._cut(want.reshape(-1), got[:size])
         return [fault] if fault else None
 
+    def _changed_values(self, want: np.ndarray, got: np.ndarray) -> Fault | None:
+        if not np.isfinite(got).all() or not np.ptp(got) or not np.ptp(want):
+            return None
+        return (
+            activation_fault(want, got, self._likeness)
+            or clamp_fault(want, got, self._likeness)
+            or cast_fault(want, got)
+            or gain_fault(want, got, self._likeness, self.least_gain)
+        )
+
     def _slots(self, want: np.ndarray, got: np.ndarray) -> Fault | None:
-        if want.ndim < 2 or not 1 < len(want) <= _MOST_SLOTS or (want.ndim == 3 and len(want) == 3):
+        colour_planes = want.ndim == 3 and len(want) == 3
+        if want.ndim < 2 or not 1 < len(want) <= _MOST_SLOTS or colour_planes:
             return None
         slots = range(len(want))
         holders = [
             next((held for held in (slot, *slots) if self._likeness.matches(want[held], got[slot])), None)
             for slot in slots
         ]
-        lost = [slot for slot in slots if holders[slot] is None]
-        # A slot that is nearly or partly right has another fault.
-        if any(
-            self._right_values(want[s].reshape(-1), got[s].reshape(-1)) > 2
-            or self._likeness.error(want[s], got[s]) < 0.2
-            for s in lost
-        ):
+        strays = [slot for slot in slots if holders[slot] is None]
+        if any(self._is_partly_right(want[slot], got[slot]) for slot in strays):
             return None
-        if len(want) > 4 and lost and 4 * lost[0] == len(want):  # a byte count, more likely
+        if len(want) > 4 and strays and 4 * strays[0] == len(want):  # a size that lacks sizeof(float)
             return None
-        kind = tail_kind(got[lost].reshape(-1)) if lost else ""
-        return slot_fault(holders, {"another frame's": "something else"}.get(kind, kind))
+        return slot_fault(holders, got[strays].reshape(-1))
+
+    def _is_partly_right(self, want: np.ndarray, got: np.ndarray) -> bool:
+        return (
+            self._right_values(want.reshape(-1), got.reshape(-1)) > 2 or self._likeness.error(want, got) < 0.2
+        )
 
     def _right_values(self, want: np.ndarray, got: np.ndarray) -> int:
         """The length of the start that agrees."""
         typical = norm(want) / np.sqrt(want.size)
         limit = 3 * self.budget * (np.abs(want) + np.float32(typical)) + self.dump.absolute
-        wrong = ~(np.abs(want - got) <= limit) | (
-            (got == 0) & (np.abs(want) > 1e-6) & (not self.dump.absolute)
-        )
+        wrong = ~(np.abs(want - got) <= limit)
+        if not self.dump.absolute:  # only printing rounds a small value to exactly 0
+            wrong |= (got == 0) & (np.abs(want) > 1e-6)
         if not wrong.any():
             return want.size
+        # Where wrong values start to be more than one in nine.
         cut = int(np.argmin(np.concatenate([[0], np.cumsum(np.where(wrong, 8, -1))])))
         return cut if self._likeness.matches(want[:cut], got[:cut]) and not is_dead(want[:cut]) else 0
 
     def _cut(self, want: np.ndarray, got: np.ndarray) -> Fault | None:
         cut = self._right_values(want[: got.size], got)
-        live = got.size - int(np.argmax(got[::-1] != got[-1]))
-        cut = (
-            live if live < min(cut, got.size - 1) and self._likeness.matches(want[:live], got[:live]) else cut
-        )
+        live = got.size - int(
+            np.argmax(got[::-1] != got[-1])
+        )  # where a run of equal values at the end starts
+        if live < min(cut, got.size - 1) and self._likeness.matches(want[:live], got[:live]):
+            cut = live
         tail, right = got[cut:], want[cut : got.size]
         if cut < max(2, want.size // 50) or cut == want.size or cut < got.size < want.size:
             return None
-        frame = next(
-            (
-                name
-                for name, other in self.others.items()
-                if self._likeness.matches(other.reshape(-1)[cut:], tail)
-            ),
-            "",
-        )
+        frame = self._frame_with(tail, cut)
         if not tail.size:
             return tail_fault(tail, cut, want.size, self.side)
         # A tail that is near the right one, or wrong only here and there, was computed and not lost.

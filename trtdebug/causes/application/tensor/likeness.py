@@ -14,6 +14,7 @@ _SAMPLE = 4096
 _TELLING_VALUES = 16
 _FEWEST_VALUES = 4
 _PRECISE = 1e-4
+_WIDEST_BUDGET = 0.25
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,7 @@ class Likeness:
         return error if np.isfinite(error) else np.inf
 
     def matches(self, want: np.ndarray, got: np.ndarray, budget: float | None = None) -> bool:
-        """Also in the small values: any two confident softmax outputs are one shift apart in the
-        large ones.
-        """
+        """Also in the small values: in the large ones, two confident softmaxes are just a shift apart."""
         if want.size != got.size or not want.size:
             return False
         error = self.error(want, got)
@@ -49,33 +48,30 @@ class Likeness:
     ) -> bool:
         """Whether `change(start)` is `got`. The change may magnify or shrink the rounding in `start`."""
         want = change(start)
-        if not self.error(want, got) < 0.25:
+        if not self.error(want, got) < _WIDEST_BUDGET:
             return False
         noise = np.random.default_rng(0).standard_normal(start.shape, np.float32) * np.float32(self.budget)
         noise *= (np.abs(start) + norm(start) / np.sqrt(start.size)) / 2
-        moved = max(norm(change(start + draw) - want) for draw in (noise, np.roll(noise, 1))) / (
-            norm(want) or 1
-        )
-        return self.matches(want, got, min(moved + 1e-3, 0.25))
+        moved = max(norm(change(start + draw) - want) for draw in (noise, np.roll(noise, 1)))
+        return self.matches(want, got, min(moved / (norm(want) or 1) + 1e-3, _WIDEST_BUDGET))
 
     def proves(self, want: np.ndarray, got: np.ndarray) -> bool:
         return is_telling(want, self.error(want, got))
 
 
 def is_telling(values: np.ndarray, error: float = 1.0) -> bool:
-    """Whether matching these values to within `error` cannot be chance: it takes many, or few to
-    many digits.
-    """
+    """Whether a match within `error` cannot be chance. That takes many values, or a few to many digits."""
     sample = sampled(values)
     if not np.isfinite(sample).all():
         return False
     apart = np.abs(sample - np.median(sample))
-    lively = np.unique(sample[apart > apart.max() * min(max(10 * error, 1e-6), 0.01)]).size
-    coarse = values.dtype.kind != "f" and int(np.count_nonzero(apart)) >= 4 * _TELLING_VALUES
-    return coarse or lively >= _TELLING_VALUES or (lively >= _FEWEST_VALUES and error < _PRECISE)
+    distinct = np.unique(sample[apart > apart.max() * min(max(10 * error, 1e-6), 0.01)]).size
+    many_integers = values.dtype.kind != "f" and int(np.count_nonzero(apart)) >= 4 * _TELLING_VALUES
+    return many_integers or distinct >= _TELLING_VALUES or (distinct >= _FEWEST_VALUES and error < _PRECISE)
 
 
 def sampled(values: np.ndarray) -> np.ndarray:
+    """A few thousand values. The odd step keeps them from lying in a few columns."""
     return values.reshape(-1)[:: values.size // _SAMPLE | 1].astype(np.float64)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from dataclasses import replace
 from typing import Any, Iterator, Tuple
 
 import numpy as np
@@ -45,29 +46,13 @@ def _ranks(values: np.ndarray) -> np.ndarray:
 
 def _arrangements(want: np.ndarray) -> Iterator[Arrangement]:
     axes = [axis for axis, side in enumerate(want.shape) if side > 1]
-    for moved in itertools.islice(itertools.permutations(axes), 1, None) if len(axes) <= _MOST_AXES else ():
-        order = [dict(zip(axes, moved)).get(axis, axis) for axis in range(want.ndim)]
-        held, back = want.transpose(order).shape, tuple(int(axis) for axis in np.argsort(order))
-        details: dict[str, Any] = {"axes": order, "shape": list(held), "code": fixes.output_axes(held, back)}
-        evidence = f"the right values have their axes in the order {tuple(order)}, as {shape_text(held)}"
-        fix = "transpose and make the array contiguous; reshape moves nothing"
-        yield want.transpose(order), Fault("layout", evidence, fix, details)
-        if held != want.shape:
-            evidence = (
-                f"the right values were taken for {shape_text(held)} and transposed; "
-                f"they already were {shape_text(want.shape)}"
-            )
-            yield (
-                want.reshape(held).transpose(back),
-                Fault("layout", evidence, "do not transpose them", {"shape": list(held)}),
-            )
+    if len(axes) <= _MOST_AXES:
+        for permuted in itertools.islice(itertools.permutations(axes), 1, None):
+            places = dict(zip(axes, permuted))
+            yield from _transposed(want, [places.get(axis, axis) for axis in range(want.ndim)])
     for axis in axes:
-        colours = want.shape[axis] == 3 and want.ndim > 2 and axis > want.ndim - 4
-        cause = "channel-order" if colours else "batch" if axis == 0 and want.ndim in (2, 4) else "flip"
-        yield (
-            np.flip(want, axis),
-            Fault(cause, f"axis {axis} is in reverse order", "remove the reversal", {"axis": axis}),
-        )
+        evidence, cause = f"axis {axis} is in reverse order", _reversal_cause(want.shape, axis)
+        yield np.flip(want, axis), Fault(cause, evidence, "remove the reversal", {"axis": axis})
     if len(axes) >= 2 and want.ndim >= 3:
         for turns in (1, 2, 3):
             details = {"degrees": 90 * turns}
@@ -75,28 +60,48 @@ def _arrangements(want: np.ndarray) -> Iterator[Arrangement]:
             yield np.rot90(want, -turns, (-2, -1)), Fault("rotation", evidence, "turn it back", details)
 
 
+def _transposed(want: np.ndarray, order: list[int]) -> Iterator[Arrangement]:
+    """Left in this order, or transposed from it although they never were in it."""
+    held, back = want.transpose(order).shape, tuple(int(axis) for axis in np.argsort(order))
+    details = {"axes": order, "shape": list(held), "code": fixes.output_axes(held, back)}
+    evidence = f"the right values have their axes in the order {tuple(order)}, as {shape_text(held)}"
+    fix = "transpose and make the array contiguous; reshape moves nothing"
+    yield want.transpose(order), Fault("layout", evidence, fix, details)
+    if held != want.shape:
+        evidence = (
+            f"the right values were taken for {shape_text(held)} and transposed; "
+            f"they already were {shape_text(want.shape)}"
+        )
+        fault = Fault("layout", evidence, "do not transpose them", {"shape": list(held)})
+        yield want.reshape(held).transpose(back), fault
+
+
+def _reversal_cause(shape: tuple[int, ...], axis: int) -> str:
+    if shape[axis] == 3 and len(shape) > 2 and axis >= len(shape) - 3:
+        return "channel-order"
+    return "batch" if axis == 0 and len(shape) in (2, 4) else "flip"
+
+
 def pitch_fault(want: np.ndarray, got: np.ndarray, likeness: Likeness, itemsize: int) -> Fault | None:
     """Rows that are padded to an alignment."""
     for row in {math.prod(want.shape[-axes:]) for axes in (1, 2) if want.ndim > axes}:
-        for pitch in sorted({-(-row // step) * step for step in _ALIGNMENTS} - {row}):
+        for pitch in sorted({math.ceil(row / step) * step for step in _ALIGNMENTS} - {row}):
             rows = min(got.size // pitch, want.size // row)
             dense = got[: rows * pitch].reshape(rows, pitch)[:, :row]
             if rows > 1 and likeness.matches(want.reshape(-1)[: dense.size], dense):
-                sizes = pitch * itemsize, row * itemsize
-                details = {
-                    "pitch_bytes": sizes[0],
-                    "row_bytes": sizes[1],
-                    "code": fixes.unpitch(*sizes, want.size // row),
-                }
-                evidence = "rows lie {} bytes apart, and are read {} apart".format(*sizes)
-                return Fault(
-                    "row-pitch",
-                    evidence,
-                    "copy row by row with the true pitch",
-                    details,
-                    sure=likeness.proves(dense, dense),
-                )
+                fault = _padded_rows(pitch * itemsize, row * itemsize, want.size // row)
+                return replace(fault, sure=likeness.proves(dense, dense))
     return None
+
+
+def _padded_rows(pitch_bytes: int, row_bytes: int, rows: int) -> Fault:
+    evidence = f"rows lie {pitch_bytes} bytes apart, and are read {row_bytes} apart"
+    details = {
+        "pitch_bytes": pitch_bytes,
+        "row_bytes": row_bytes,
+        "code": fixes.unpitch(pitch_bytes, row_bytes, rows),
+    }
+    return Fault("row-pitch", evidence, "copy row by row with the true pitch", details)
 
 
 def shift_fault(want: np.ndarray, got: np.ndarray, likeness: Likeness) -> Fault | None:
@@ -108,38 +113,35 @@ def shift_fault(want: np.ndarray, got: np.ndarray, likeness: Likeness) -> Fault 
             kept = tuple(slice(max(-by, 0), side - max(by, 0)) for by, side in zip(shift, shape))
             there = tuple(slice(max(by, 0), side + min(by, 0)) for by, side in zip(shift, shape))
             if start[kept].size > max(0.4 * size, 3) and likeness.matches(start[kept], moved[there]):
-                return _shift(shift, want.shape, likeness.proves(start[kept], moved[there]))
+                return replace(
+                    _moved_values(shift, want.shape), sure=likeness.proves(start[kept], moved[there])
+                )
     return None
 
 
 def _offsets(start: np.ndarray, moved: np.ndarray) -> list[tuple[int, ...]]:
+    """The two likeliest moves, by phase correlation."""
     corner = [slice(None)] * start.ndim
     for axis, side in enumerate(start.shape):  # a corner of a large tensor moves as the whole does
         spare = start[tuple(corner)].size // _MOST_FOR_SHIFT
         corner[axis] = slice(max(side // (spare + 1), 1))
-    spectra = [
-        np.fft.fftn(np.nan_to_num(np.clip(x[tuple(corner)], start.min(), start.max())))
-        for x in (moved, start)
-    ]
-    product = spectra[0] * spectra[1].conj()
-    likeness = np.fft.ifftn(product / (np.abs(product) + 1e-12)).real
-    likeness.flat[0] = 0
-    peaks = np.argpartition(-likeness.reshape(-1), min(2, likeness.size - 1))[:2]
-    sides = np.array(likeness.shape)
-    return [
-        tuple(int(by) for by in (np.unravel_index(peak, likeness.shape) + sides // 2) % sides - sides // 2)
-        for peak in peaks
-        if peak
-    ]
+    tame = (np.nan_to_num(np.clip(x[tuple(corner)], start.min(), start.max())) for x in (moved, start))
+    after, before = map(np.fft.fftn, tame)
+    product = after * before.conj()
+    correlation = np.fft.ifftn(product / (np.abs(product) + 1e-12)).real
+    correlation.flat[0] = 0
+    peaks = np.argpartition(-correlation.reshape(-1), min(2, correlation.size - 1))[:2]
+    sides = np.array(correlation.shape)
+    places = (np.unravel_index(peak, correlation.shape) for peak in peaks if peak)
+    return [tuple(((place + sides // 2) % sides - sides // 2).tolist()) for place in places]
 
 
-def _shift(shift: tuple[int, ...], shape: tuple[int, ...], sure: bool) -> Fault:
-    moved = [axis for axis, by in enumerate(shift) if by]
-    if len(shift) > 2 and len(shape) > 2:
-        dy, dx = shift[-3:-1] if len(shape) == 4 and shape[-1] <= 4 < shape[1] else shift[-2:]
-        evidence = (
-            f"the right values are moved by {', '.join(f'{shift[axis]} along axis {axis}' for axis in moved)}"
-        )
+def _moved_values(shift: tuple[int, ...], shape: tuple[int, ...]) -> Fault:
+    if len(shift) > 2:
+        channels_last = len(shape) == 4 and shape[-1] <= 4 < shape[1]
+        dy, dx = shift[-3:-1] if channels_last else shift[-2:]
+        moves = ", ".join(f"{by} along axis {axis}" for axis, by in enumerate(shift) if by)
+        evidence = f"the right values are moved by {moves}"
         details: dict[str, Any] = {"dx": dx, "dy": dy, "shift": list(shift)}
     else:
         offset = shift[-1] + (shift[0] * shape[-1] if len(shift) == 2 else 0)
@@ -148,9 +150,5 @@ def _shift(shift: tuple[int, ...], shape: tuple[int, ...], sure: bool) -> Fault:
         )
         details = {"offset": offset}
     return Fault(
-        "shift",
-        evidence,
-        "copy the whole tensor in one piece, from the start of its buffer",
-        details,
-        sure=sure,
+        "shift", evidence, "copy the whole tensor in one piece, from the start of its buffer", details
     )

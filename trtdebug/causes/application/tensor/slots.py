@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Optional, Sequence
+from typing import Sequence
+
+import numpy as np
 
 from trtdebug.causes.application import fixes
 from trtdebug.causes.application.fault import Fault
+from trtdebug.causes.application.tail import OTHER_FRAME, tail_kind
 from trtdebug.text import listing
-
-# For each slot, the slot whose values it holds, or None.
-Holders = Sequence[Optional[int]]
 
 _FIX = (
     "export with a dynamic batch axis, build with a profile, "
@@ -17,8 +17,11 @@ _FIX = (
 )
 
 
-def slot_fault(holders: Holders, rest: str = "something else") -> Fault | None:
-    """`rest` says what the slots hold that are nobody's. None if all are right, or none shows a pattern."""
+def slot_fault(holders: Sequence[int | None], strays: np.ndarray) -> Fault | None:
+    """None if all slots are right, or none is recognised.
+
+    `holders` gives for each slot the slot whose values it holds, or None. `strays` are values of the latter.
+    """
     slots, wrong = len(holders), [slot for slot, held in enumerate(holders) if held != slot]
     if not wrong or all(held is None for held in holders):
         return None
@@ -37,8 +40,9 @@ def slot_fault(holders: Holders, rest: str = "something else") -> Fault | None:
         return Fault(
             "batch", f"{these} the values of slot {held}", "give each slot its own offset, in order", details
         )
-    evidence = f"{these} {rest}, and the others are right"
+    kind = tail_kind(strays)
+    evidence = f"{these} {'something else' if kind == OTHER_FRAME else kind}, and the others are right"
     if slots in (2, 3, 4) and len(wrong) == slots - 1:
         evidence += f"; a copy of 1/{slots} of the bytes (truncated) would look the same"
-    ending = wrong == list(range(wrong[0], slots))
-    return Fault("batch", evidence, _FIX, details, sure=ending and rest != "something else")
+    at_the_end = wrong == list(range(wrong[0], slots))
+    return Fault("batch", evidence, _FIX, details, sure=at_the_end and kind != OTHER_FRAME)
