@@ -69,6 +69,8 @@ class _Side:
         else:
             named = given if isinstance(given, Mapping) else {"tensor": given}
             self.frames, self.title = [{name: numbers_in(values) for name, values in named.items()}], letter
+        if not len(self.frames[0]):
+            raise InputError(f"{self.title}: holds no tensors")
         self.notes = getattr(self.frames[0], "notes", [])
 
 

@@ -44,6 +44,16 @@ def boxed(image, size=(64, 64), pad=114, corner=False):
     return canvas
 
 
+def with_pitch(image, pitch):
+    rows = image.reshape(len(image), -1)
+    return np.pad(rows, ((0, 0), (0, pitch - rows.shape[1])))
+
+
+def misread_pitch(image, pitch):
+    """What a loop gets that takes padded rows for dense ones."""
+    return with_pitch(image, pitch).ravel()[: image.size].reshape(image.shape)
+
+
 def normalised(pixels):
     return ((pixels / 255 - MEAN) / STD).astype(np.float32)
 

@@ -15,6 +15,7 @@ from tests.causes.application.helpers import (
     right,
     stretched,
 )
+from trtdebug.errors import InputError
 
 RGB = photo()
 RIGHT = right(RGB)
@@ -46,7 +47,7 @@ VALUES = np.random.default_rng(0).normal(size=(1, 6, 10, 12)).astype("f4")
 )
 def test_two_tensors(a, b, named):
     report = trtdebug.diff(a, b)
-    assert [cause for cause in causes(report) if cause != "resize"] == named
+    assert causes(report) == named
     assert report.passed == (not named)
 
 
@@ -63,6 +64,31 @@ def test_any_order_of_axes_is_found(order, dtype):
 def test_noise_is_never_given_a_confirmed_cause(seed, shape, size):
     a, noise = np.random.default_rng(seed).normal(size=(2, *shape)).astype("f4")
     assert confirmed(trtdebug.diff(a, a + size * noise)) == []
+
+
+def test_a_fault_in_one_slot_is_no_truncation():
+    batch = np.concatenate([right(photo(seed)) for seed in range(4)])
+    report = trtdebug.diff(batch, np.concatenate([batch[:1, ::-1], batch[1:]]))
+    assert not report.passed and "truncated" not in causes(report)
+
+
+@pytest.mark.parametrize(
+    ("b", "advice"),
+    [
+        (VALUES + 0.02 * VALUES[..., ::-1], "--precision"),
+        (VALUES**2, "same input"),
+        (VALUES[0], "one shape"),
+        (np.where(VALUES > 2, np.nan, VALUES), "division by zero"),
+    ],
+)
+def test_a_looser_budget_is_advised_only_where_it_helps(b, advice):
+    (finding,) = trtdebug.diff(VALUES, b).findings
+    assert advice in finding.fix
+
+
+def test_nothing_to_compare_is_no_pass():
+    with pytest.raises(InputError, match="no tensors"):
+        trtdebug.diff({}, {})
 
 
 def test_tolerances():

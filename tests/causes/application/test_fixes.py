@@ -11,7 +11,17 @@ import pytest
 from PIL import Image
 
 import trtdebug
-from tests.causes.application.helpers import STRETCH, normalised, photo, planes, right, run, stretched
+from tests.causes.application.helpers import (
+    STRETCH,
+    misread_pitch,
+    normalised,
+    photo,
+    planes,
+    right,
+    run,
+    stretched,
+    with_pitch,
+)
 from trtdebug.causes.application import fixes
 from trtdebug.preprocess.apply import prepare
 from trtdebug.preprocess.presets import PRESETS
@@ -59,11 +69,16 @@ def test_the_steps_make_the_recipe_s_tensor(recipe, size):
         np.rot90(RGB),
         np.rot90(RGB, -1),
         np.rint(RGB * (219 / 255) + 16).astype("u1"),
+        RGB[..., [2, 1, 2]],
+        np.dstack([cv2.cvtColor(RGB, cv2.COLOR_RGB2GRAY)] * 3),
+        cv2.cvtColor(RGB, cv2.COLOR_RGB2YCrCb),
     ],
 )
 def test_a_fix_to_the_picture_makes_it_pass(model, image, wrong):
     (finding,) = trtdebug.diagnose(model, image, app_input=right(wrong), **STRETCH).findings
-    mended = executed(finding.details["code"]["python"], image=np.ascontiguousarray(wrong))["image"]
+    mended = executed(finding.details["code"]["python"], image=np.ascontiguousarray(wrong), path=str(image))[
+        "image"
+    ]
     assert trtdebug.diagnose(model, image, app_input=right(mended), **STRETCH).passed
 
 
@@ -74,6 +89,14 @@ def test_a_fix_to_the_buffer_makes_it_pass(model, image, host):
     (finding,) = trtdebug.diagnose(model, image, app_input=host, **STRETCH).findings
     mended = executed(finding.details["code"]["python"], host=host)["host"]
     assert trtdebug.diagnose(model, image, app_input=mended.reshape(-1), **STRETCH).passed
+
+
+def test_a_fix_to_the_pitch_of_the_image_gives_dense_pixels(model, image):
+    pixels = stretched(RGB)
+    sent = planes(normalised(misread_pitch(pixels, 256)))
+    (finding,) = trtdebug.diagnose(model, image, app_input=sent, **STRETCH).findings
+    mended = executed(finding.details["code"]["python"], image=with_pitch(pixels, 256))["image"]
+    np.testing.assert_array_equal(mended, pixels)
 
 
 def test_a_fix_to_an_output_gives_the_right_one(model):
@@ -103,6 +126,8 @@ def test_the_cpp(tmp_path):
         fixes.dtype(f8, f4, "output"),
         fixes.upload(),
         fixes.unpitch(8, 4, 2),
+        fixes.unpitch_image(512, SIZE),
+        fixes.reload(PRESETS["imagenet"]),
         fixes.read_back(),
         fixes.output_axes((1, 2, 3), (0, 2, 1)),
         fixes.activation("softmax", 1),

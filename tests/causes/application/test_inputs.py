@@ -17,6 +17,7 @@ from tests.causes.application.helpers import (
     classifier,
     confirmed,
     details,
+    misread_pitch,
     normalised,
     photo,
     planes,
@@ -50,10 +51,6 @@ def tail(share, values):
     return flat.reshape(RIGHT.shape)
 
 
-def through_video(rgb):
-    return cv2.cvtColor(cv2.cvtColor(rgb, cv2.COLOR_RGB2YUV_I420), cv2.COLOR_YUV2RGB_I420)
-
-
 FAULTS = {
     "raw pixels": (
         "normalization",
@@ -75,6 +72,17 @@ FAULTS = {
     ),
     "bgr": ("channel-order", planes(normalised(PIXELS[..., ::-1])), {"order": "bgr"}),
     "bgr after the mean": ("channel-order", planes(X[..., ::-1]), {"order": "bgr"}),
+    "swapped in place": ("channel-order", planes(normalised(PIXELS[..., [2, 1, 2]])), {"order": "bgb"}),
+    "reshaped, then normalised": (
+        "layout",
+        planes(normalised(PIXELS.reshape(3, 64, 64).transpose(1, 2, 0))),
+        {"layout": "HWC"},
+    ),
+    "pitch of the 8-bit image": (
+        "row-pitch",
+        planes(normalised(misread_pitch(PIXELS, 256))),
+        {"pitch_bytes": 256},
+    ),
     "hwc bytes": ("layout", filled(X), {"layout": "HWC"}),
     "hwc array": ("layout", X[None], {"layout": "HWC"}),
     "cwh": ("layout", planes(X.swapaxes(0, 1)), {"layout": "CWH"}),
@@ -470,3 +478,67 @@ def test_a_corner_crop_of_a_noisy_decode_is_no_shift(corpus, tmp_path):
     model = classifier(tmp_path / "net.onnx", (1, 3, 224, 224))
     report = trtdebug.diagnose(model, photo, app_input=planes(normalised(corner)), preprocess="imagenet")
     assert causes(report) == ["crop"]
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2], [2, 1, 0]])
+def test_text_on_the_frame_is_located_and_hides_no_other_fault(model, image, order):
+    drawn = cv2.line(PIXELS[..., order].copy(), (10, 20), (30, 20), (0, 255, 0))
+    report = trtdebug.diagnose(model, image, app_input=planes(normalised(drawn)), preprocess="keras-torch")
+    assert confirmed(report) == ([] if order == [0, 1, 2] else ["channel-order"])
+    assert "rows 20 to 20 and columns 10 to 30" in report.findings[-1].evidence
+
+
+@pytest.mark.parametrize("gamma", [0.45, 0.8, 2.2])
+def test_a_tone_curve_is_no_normalization(model, image, gamma):
+    curved = planes(normalised(255 * (PIXELS / 255) ** gamma))
+    report = trtdebug.diagnose(model, image, app_input=curved, **STRETCH)
+    assert causes(report) == ["unexplained"] and "curve" in report.findings[0].evidence
+
+
+def test_a_last_row_and_column_that_were_skipped_are_no_truncation(model, image):
+    skipped = np.pad(RIGHT[..., :-1, :-1], ((0, 0), (0, 0), (0, 1), (0, 1)))
+    report = trtdebug.diagnose(model, image, app_input=skipped, **STRETCH)
+    assert not report.passed and not confirmed(report)
+
+
+def test_a_few_wrong_values_in_the_bands_fail(model, image):
+    tensor = planes(boxed(RGB) / np.float32(255))
+    tensor[..., 2, 5] = 900
+    assert causes(trtdebug.diagnose(model, image, app_input=tensor, preprocess="yolo")) == ["letterbox"]
+
+
+def test_a_std_of_zero_is_no_truncation(model, image):
+    divided = RIGHT * np.float32([1, np.inf, np.inf])[:, None, None]
+    assert causes(trtdebug.diagnose(model, image, app_input=divided, **STRETCH)) == ["normalization"]
+    assert causes(trtdebug.diff(RIGHT, divided)) == ["unexplained"]
+
+
+def test_pixels_that_were_scaled_for_a_uint8_input(tmp_path, image):
+    model = classifier(tmp_path / "net.onnx", (1, 64, 64, 3), "uint8")
+    report = trtdebug.diagnose(model, image, app_input=PIXELS[None] // 255, preprocess="raw")
+    assert causes(report) == ["normalization"]
+
+
+def test_three_planes_for_a_gray_model(tmp_path, image):
+    model = classifier(tmp_path / "net.onnx", (1, 1, 64, 64))
+    report = trtdebug.diagnose(model, image, app_input=planes(PIXELS / np.float32(255)), preprocess="unit")
+    assert confirmed(report) == ["color-space"] and details(report, "color-space")["channels"] == 3
+
+
+def test_every_slot_of_a_large_batch_is_checked(tmp_path):
+    model = classifier(tmp_path / "net.onnx", (12, 3, 64, 64))
+    files = [saved(tmp_path / f"{seed:02}.png", photo(seed)) for seed in range(12)]
+    # Resizing floats leaves each slot a rounding away from the right one.
+    batch = np.concatenate([right(photo(seed).astype("f4")) for seed in range(12)])
+    assert trtdebug.diagnose(model, files, app_input=batch, **STRETCH).passed
+    for sent, wrong_slots in ((batch[[*range(11), 0]], [11]), (batch[:10], [10, 11])):
+        report = trtdebug.diagnose(model, files, app_input=sent, **STRETCH)
+        assert confirmed(report) == ["batch"] and details(report, "batch")["wrong_slots"] == wrong_slots
+
+
+def test_black_and_white_under_an_unknown_filter_is_no_normalization(corpus, tmp_path):
+    file, model = corpus / "images/qr_code.png", classifier(tmp_path / "net.onnx", (1, 3, 224, 224))
+    twice = stretched(stretched(cv2.imread(str(file)), (277, 301)), (224, 224))
+    assert trtdebug.diagnose(
+        model, file, app_input=planes(normalised(twice)), preprocess="keras-torch"
+    ).passed

@@ -72,6 +72,14 @@ def color(recipe: Recipe) -> Code:
     }
 
 
+def reload(recipe: Recipe) -> Code:
+    """For colours that are lost, which no conversion brings back."""
+    code = {"python": "image = cv2.imread(path)", "cpp": "image = cv::imread(path, cv::IMREAD_COLOR);"}
+    if recipe.color != "bgr":
+        code = {language: f"{line}\n{color(recipe)[language]}" for language, line in code.items()}
+    return {**code, **nvinfer.as_code(nvinfer.color_keys(recipe))}
+
+
 def drop_alpha() -> Code:
     return {
         "python": "image = cv2.cvtColor(image, cv2.COLOR_RGBA2RGB)  # also for BGRA",
@@ -133,6 +141,14 @@ def unpitch(pitch_bytes: int, row_bytes: int, rows: int) -> Code:
     return {
         "python": f"host = np.ascontiguousarray({padded}[:, :{row_bytes}]).view(host.dtype)",
         "cpp": f"cudaMemcpy2D(device, {sizes}, cudaMemcpyDefault);",
+    }
+
+
+def unpitch_image(pitch_bytes: int, size: Size) -> Code:
+    height, width = size
+    return {
+        "python": f"image = image.reshape(-1, {pitch_bytes})[:, :{3 * width}].reshape({height}, {width}, 3)",
+        "cpp": f"image = cv::Mat({height}, {width}, CV_8UC3, image.data, {pitch_bytes}).clone();",
     }
 
 

@@ -14,7 +14,7 @@ from trtdebug.causes.application.picture.faults import picture_faults
 from trtdebug.causes.application.picture.scene import Scene
 from trtdebug.causes.application.reading import Dump, dtype_fault, reinterpreted, tamed
 from trtdebug.causes.application.tensor.faults import TensorSearch
-from trtdebug.causes.application.tensor.likeness import is_dead, sampled
+from trtdebug.causes.application.tensor.likeness import is_dead, is_largely_infinite, sampled
 from trtdebug.causes.application.tensor.slots import slot_fault
 from trtdebug.text import shape_text
 
@@ -106,7 +106,10 @@ class _InputSearch:
 
     def faults(self) -> list[Fault]:
         if self.scene is None:
-            return self._tensor_faults or self._other_frame() or self._unexplained(TENSOR_CAUSES)
+            return self._tensor_faults or self._unexplained(TENSOR_CAUSES)
+        arithmetic = self._arithmetic_fault()
+        if arithmetic:
+            return [arithmetic]
         if self.slots > 1 or self.others or self._was_cast(self.scene):
             plain = self._tensor_faults
             if plain and all(fault.sure and fault.cause in _OF_THE_WHOLE_BUFFER for fault in plain):
@@ -114,7 +117,25 @@ class _InputSearch:
         found = self._picture_faults(self.scene)
         if found is None:
             return self._tensor_faults or self._other_frame() or self._unexplained(_PICTURE_CAUSES)
+        if self.slots > 1 and not _all_sure(found) and _all_sure(self._tensor_faults):
+            return self._tensor_faults or found  # such as a batch whose axes are in another order
         return found or self._surplus()
+
+    def _arithmetic_fault(self) -> Fault | None:
+        """A division that leaves too little of the picture to search for."""
+        if is_largely_infinite(self.values):
+            infinite = np.count_nonzero(np.isinf(self.values))
+            evidence = (
+                f"{infinite:,} of its {self.values.size:,} values are infinite, as after a division by zero"
+            )
+            fix = "give every channel a std that is not 0; cv::Scalar(s) sets only the first"
+            return Fault("normalization", evidence, fix, sure=False)
+        right = self.right.tensor
+        takes_pixels = right.dtype == np.uint8 and right.max() > 1
+        if takes_pixels and self.values.size == right.size and self.values.max() == 1:
+            evidence = "its values are only 0 and 1, as when pixels are divided by 255 and cast back to uint8"
+            return Fault("normalization", evidence, "send the pixels as they are, from 0 to 255", sure=False)
+        return None
 
     def _was_cast(self, scene: Scene) -> bool:
         """Whether it has only whole numbers, where they leave few of the picture's levels."""
@@ -123,11 +144,23 @@ class _InputSearch:
 
     def _picture_faults(self, scene: Scene) -> list[Fault] | None:
         """None if no slot holds a picture of INPUT."""
+        held, spare = divmod(self.values.size, scene.values)
+        few = self._first_slots_only(scene, held) if 0 < held < self.slots and not spare else None
+        if few:
+            return few
         part = self.dump.slot(0, self.slots)
         first = None if is_dead(self.dump.values) else picture_faults(scene, part)
         if part is self.dump or any(map(_moves_later_slots, first or ())):
             return first
         return self._with_other_slots(first)
+
+    def _first_slots_only(self, scene: Scene, held: int) -> list[Fault] | None:
+        """For a dump with the size of `held` slots, which a narrower type may also give it."""
+        first = picture_faults(scene, self.dump.slot(0, held))
+        if first is None or any(map(_moves_later_slots, first)):
+            return None
+        missing = slot_fault([*range(held), *[None] * (self.slots - held)], self.values[:0])
+        return [*filter(None, [missing]), *first]
 
     @cached_property
     def _tensor_faults(self) -> list[Fault]:
@@ -157,16 +190,17 @@ class _InputSearch:
         """`first` are the faults of slot 0, or None if it does not hold its picture."""
         faults = {fault.cause: fault for fault in first or ()}
         holders: list[int | None] = [] if first is None else [0]
-        searched = 0
+        strays = 0
         for slot in range(len(holders), self.slots):
             part, right = self.dump.slot(slot, self.slots), self.right.tensor.reshape(self.slots, -1)[slot]
             if is_dead(part.values) and not is_dead(right):
                 holders.append(None)
-            elif searched >= _MOST_STRAY_SLOTS or is_same(right, part):
+            elif is_same(right, part):
                 holders.append(slot)
             else:
-                searched += 1
-                holder, found = self._holder(slot, part, thorough=first is not None)
+                rivals = _MOST_RIVALS if strays < _MOST_STRAY_SLOTS else 0
+                holder, found = self._holder(slot, part, rivals, thorough=bool(rivals) and first is not None)
+                strays += holder != slot
                 holders.append(holder)
                 faults = {**{fault.cause: fault for fault in found}, **faults}
         if all(holder is None for holder in holders):
@@ -175,10 +209,10 @@ class _InputSearch:
         misplaced = slot_fault(holders, tamed(stray.as_bound(self.right.tensor.dtype)))
         return [*([misplaced] if misplaced else []), *faults.values()]
 
-    def _holder(self, slot: int, part: Dump, thorough: bool) -> tuple[int | None, list[Fault]]:
+    def _holder(self, slot: int, part: Dump, rivals: int, thorough: bool) -> tuple[int | None, list[Fault]]:
         """The slot whose picture `part` holds, and with which faults."""
         likeliest = dict.fromkeys([slot, 0, max(slot - 1, 0), self.slots - 1, *range(self.slots)])
-        tries = [(holder, True) for holder in list(likeliest)[: 1 + _MOST_RIVALS]]
+        tries = [(holder, True) for holder in list(likeliest)[: 1 + rivals]]
         for holder, quick in [*tries, (slot, False)] if thorough else tries:
             scene = self.right.scene(holder)
             faults = picture_faults(scene, part, quick) if scene else None
@@ -189,6 +223,10 @@ class _InputSearch:
     def _unexplained(self, ruled_out: str) -> list[Fault]:
         fix = "check that it was made from this very INPUT; `trtdebug show` draws a tensor file"
         return [unexplained(self.right.tensor, self.dump, ruled_out, fix)]
+
+
+def _all_sure(faults: list[Fault]) -> bool:
+    return all(fault.sure for fault in faults)
 
 
 def _moves_later_slots(fault: Fault) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Mapping, Sequence
 
@@ -10,12 +11,13 @@ from trtdebug.causes.application.fault import Fault
 from trtdebug.causes.application.inputs import TENSOR_CAUSES
 from trtdebug.causes.application.outputs import one_for_each_cause, swapped
 from trtdebug.jobs.differing.pairs import Frame, Pair
-from trtdebug.judge.budget import CEILING
+from trtdebug.judge.budget import CEILING, UNEMULATED
 from trtdebug.judge.tensor import MISSING, OVERALL, SHAPE
 from trtdebug.report import Exhibit, Finding, Report, TensorResult
 from trtdebug.text import count, listing
 
 _FEW = 4  # more tensors than this are a network's layers
+_MOST_ROUNDING = max(UNEMULATED.values())
 _EXHIBIT_BYTES = 16 << 20
 # No layer of a network causes these.
 _IN_BUFFERS = {
@@ -45,10 +47,8 @@ class _FirstDifference:
             evidence = f"it is off by {first.error:.2g}, and the budget is {first.budget:.2g}"
         evidence = "; ".join([evidence, *(fault.evidence for fault in remarks)])
         if len(self.before) <= _FEW:
-            fix = "if rounding is expected, allow for it with --precision, or --atol and --rtol"
-            return Finding(
-                "unexplained", "suspected", first.name, f"{evidence}\nruled out: {TENSOR_CAUSES}", fix
-            )
+            evidence += f"\nruled out: {TENSOR_CAUSES}"
+            return Finding("unexplained", "suspected", first.name, evidence, _advice(first))
         largest = max(result.error for result in self.before)
         evidence += f"\nthe {len(self.before)} tensors before it agree within {largest:.2g}; "
         evidence += f"{count(self.after, 'later one')} also failed"
@@ -57,6 +57,17 @@ class _FirstDifference:
             return Finding("precision", "suspected", first.name, evidence, fix)
         fix = "look at the node that makes it; `trtdebug compare --layers` judges each on its own inputs"
         return Finding("layer", "suspected", first.name, evidence, fix)
+
+
+def _advice(result: TensorResult) -> str:
+    """A looser budget helps only with a small difference."""
+    if result.details["kind"] == SHAPE:
+        return "save both in one shape, with or without the batch axis"
+    if not math.isfinite(result.error):
+        return "look for a division by zero, an FP16 overflow or a buffer that was never written"
+    if result.error > _MOST_ROUNDING:
+        return "check that both come from the same input and step; `trtdebug show` draws a tensor file"
+    return "if rounding is expected, allow for it with --precision, or --atol and --rtol"
 
 
 def explain(

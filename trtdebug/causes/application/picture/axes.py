@@ -107,12 +107,14 @@ def _ends_in_padding(values: np.ndarray, scene: Scene, shape: tuple[int, ...]) -
 
 
 def _dense_views(scene: Scene, shape: tuple[int, ...]) -> list[View]:
-    """The right one first, at the file's own size if that is another."""
+    """The right one first, with the size and the planes that the file says it has."""
     right = right_view(scene)
     orders = [("CHW", 3), ("HWC", 3), ("HCW", 3)] if scene.channels == 3 else [(right.order, 1), ("HWC", 3)]
     sides = [side for side in shape if side > 4]
     if len(sides) == 2 and min(sides) > 8 and sides[0] * sides[1] != scene.size[0] * scene.size[1]:
         right = replace(right, size=(sides[0], sides[1]))
+    if scene.channels == 1 and shape[-3:] == (3, *right.size):
+        return [View("CHW", right.size, 3)]
     sizes = [right.size, right.size[::-1]]
     views = [View(order, size, depth) for size in sizes for order, depth in (*orders, ("HWC", 4))]
     twice = [replace(right, again=True)] if scene.channels == 3 else []

@@ -7,8 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from trtdebug.causes.application.fault import Fault, merged
-from trtdebug.causes.application.picture.alpha import alpha_fault, without_alpha
 from trtdebug.causes.application.picture.buffer_faults import buffer_faults
+from trtdebug.causes.application.picture.early_faults import (
+    alpha_fault,
+    in_the_pixels,
+    pixel_buffers,
+    without_alpha,
+)
 from trtdebug.causes.application.picture.geometry_faults import geometry_faults
 from trtdebug.causes.application.picture.inferred import inferred_scene
 from trtdebug.causes.application.picture.reconstruction import Reconstruction
@@ -17,25 +22,28 @@ from trtdebug.causes.application.picture.scene import Scene
 from trtdebug.causes.application.picture.search import reconstruct
 from trtdebug.causes.application.picture.tone_faults import tone_faults
 from trtdebug.causes.application.reading import Dump
+from trtdebug.causes.application.tensor.likeness import is_largely_infinite
 from trtdebug.model.spec import TensorSpec
 from trtdebug.preprocess.layout import image_input
+from trtdebug.text import count
 
 _LEAST_SIDE = 16
 _SLIGHT = 2  # levels: what compressing a picture again leaves
+_FITTED_LINES = {"normalization", "color-space", "clipping"}  # a few wild pixels can bend these
 _MOST_INEXACT = 4  # three faults and a filter: enough free steps bring any picture near
 
 
 def picture_faults(scene: Scene, dump: Dump, quick: bool = False) -> list[Fault] | None:
     """No faults if the dump is the scene's tensor within rounding, and None if the picture is not in it."""
-    colours = without_alpha(scene, dump)
-    found = None if colours is None else _faults(replace(scene, planar=False), colours, quick)
-    if not found:
-        return _faults(scene, dump, quick)
-    # What the others do alone was worked out for interleaved pixels.
-    others = [replace(fault, alone=None) for fault in found if fault.cause != "truncated"]
-    alpha = replace(alpha_fault(), sure=all(fault.sure for fault in found))
-    alpha.details["residual_levels"] = max(fault.details["residual_levels"] for fault in found)
-    return merged([alpha, *others])
+    if is_largely_infinite(dump.as_bound(scene.dtype)):
+        return None
+    with_alpha = _alpha_faults(scene, dump, quick)
+    if with_alpha:
+        return with_alpha
+    found = _faults(scene, dump, quick)
+    if found is not None and all(fault.sure for fault in found):
+        return found
+    return _early_faults(scene, dump) or found
 
 
 def named_faults(scene: Scene, dump: Dump, rebuilt: Reconstruction) -> list[Fault]:
@@ -47,6 +55,28 @@ def named_faults(scene: Scene, dump: Dump, rebuilt: Reconstruction) -> list[Faul
     ]
 
 
+def _alpha_faults(scene: Scene, dump: Dump, quick: bool) -> list[Fault]:
+    colours = without_alpha(scene, dump)
+    found = None if colours is None else _faults(replace(scene, planar=False), colours, quick)
+    if not found:
+        return []
+    alpha = replace(alpha_fault(), sure=all(fault.sure for fault in found))
+    alpha.details["residual_levels"] = max(fault.details["residual_levels"] for fault in found)
+    return merged([alpha, *(in_the_pixels(fault, scene) for fault in found if fault.cause != "truncated")])
+
+
+def _early_faults(scene: Scene, dump: Dump) -> list[Fault]:
+    """A pitch or a reshape that came before the normalisation or the split into planes."""
+    for earlier, buffer in pixel_buffers(scene, dump):
+        found = _faults(earlier, buffer, quick=True) or []
+        confirmed = {fault.cause for fault in found if fault.sure}
+        # Undoing the recipe's normalisation was a guess, which any fault in the values refutes.
+        refuted = earlier.recipe != scene.recipe and any(fault.cause in _FITTED_LINES for fault in found)
+        if confirmed & {"layout", "row-pitch"} and not refuted:
+            return [in_the_pixels(fault, scene) for fault in found]
+    return []
+
+
 def _faults(scene: Scene, dump: Dump, quick: bool) -> list[Fault] | None:
     rebuilt = reconstruct(scene, dump, quick)
     if rebuilt is None or (rebuilt.loose_steps > 1 and not rebuilt.exact):
@@ -54,18 +84,38 @@ def _faults(scene: Scene, dump: Dump, quick: bool) -> list[Fault] | None:
     faults = merged(named_faults(scene, dump, rebuilt))
     if (rebuilt.loose_steps or not rebuilt.exact) and len(faults) > _MOST_INEXACT:
         return None
-    noisy, slight = rebuilt.residual == Residual.NOISE, rebuilt.error < _SLIGHT
-    near = rebuilt.residual <= Residual.EDGES or (noisy and slight and bool(faults))
+    residual, near = rebuilt.residual, _is_near(rebuilt, bool(faults))
+    if residual == Residual.SPOTS or (residual in (Residual.CURVE, Residual.NOISE) and not near):
+        faults.append(_unexplained_rest(rebuilt))
     for fault in faults:
-        fault.sure &= near and not scene.featureless
+        bent = residual == Residual.SPOTS and fault.cause in _FITTED_LINES
+        fault.sure &= near and not bent and not scene.featureless
         fault.details["residual_levels"] = round(rebuilt.error, 3)
-    if noisy and not near:
-        evidence = (
-            f"it is the picture, but off by {rebuilt.error:.2g} levels in a way that no known step gives"
-        )
-        fix = "check that it is the same frame, with no noise or filter added"
-        faults.append(Fault("unexplained", evidence, fix, step="filter" if slight else None, sure=False))
     return faults
+
+
+def _is_near(rebuilt: Reconstruction, has_faults: bool) -> bool:
+    """Whether it comes close enough to the buffer to confirm its faults."""
+    if rebuilt.residual == Residual.NOISE:
+        return has_faults and rebuilt.error < _SLIGHT
+    return rebuilt.residual <= (Residual.CHROMA if rebuilt.skips_tail else Residual.EDGES)
+
+
+def _unexplained_rest(rebuilt: Reconstruction) -> Fault:
+    step = None
+    if rebuilt.spots is not None:
+        rows, columns = np.nonzero(rebuilt.spots)
+        place = f"rows {rows.min()} to {rows.max()} and columns {columns.min()} to {columns.max()}"
+        rest = f"except for {count(rows.size, 'pixel')} within {place}"
+        fix = "check that nothing draws on the frame or writes to the buffer"
+    elif rebuilt.residual == Residual.CURVE:
+        rest = "but its values follow the pixels along a curve, and not a line"
+        fix = "remove any gamma, equalisation or other tone curve"
+    else:
+        rest = f"but off by {rebuilt.error:.2g} levels in a way that no known step gives"
+        fix = "check that it is the same frame, with no noise or filter added"
+        step = "filter" if rebuilt.error < _SLIGHT else None
+    return Fault("unexplained", f"it is the picture, {rest}", fix, step=step, sure=False)
 
 
 def tensor_scene(tensor: np.ndarray, slot: int = 0) -> Scene | None:

@@ -35,7 +35,9 @@ def geometry_faults(scene: Scene, rebuilt: Reconstruction) -> Iterator[Fault]:
     yield from _fit_faults(scene, geometry, right.placement, banded)
     if banded:
         yield from _pad_faults(scene, rebuilt, right.placement)
-    yield from _filter_faults(scene, rebuilt, right.placement)
+    # A tensor is too coarse a stand-in for the photo to tell the filter of a resize to another size.
+    if not scene.inferred or geometry.placement.resized == geometry.placement.source:
+        yield from _filter_faults(scene, rebuilt, right.placement)
     yield from _shift_faults(scene, rebuilt)
 
 

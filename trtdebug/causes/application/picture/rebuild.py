@@ -9,7 +9,14 @@ import numpy as np
 from trtdebug.causes.application.picture.axes import View, gather
 from trtdebug.causes.application.picture.geometry import Geometry, Painter, shifted
 from trtdebug.causes.application.picture.reconstruction import Reconstruction
-from trtdebug.causes.application.picture.residual import ROUNDING_RMS, Misfit, Residual, eroded
+from trtdebug.causes.application.picture.residual import (
+    MOST_SPOTS,
+    ROUNDING_RMS,
+    WORST_ROUNDING,
+    Misfit,
+    Residual,
+    eroded,
+)
 from trtdebug.causes.application.picture.scene import Scene
 from trtdebug.causes.application.picture.tone import (
     Plane,
@@ -26,11 +33,13 @@ from trtdebug.preprocess.recipe import Size
 
 _FIT_POINTS = 12000
 _IN_PLACE = 0.03  # of a plane's contrast: with less than this unexplained, it has no shift of its own
+_UNRELATED = 0.3  # and with more than this, it is not all the picture's
 _LEAST_SHARE = 0.03  # of a plane, to show its tone
 _FEWEST_MARKS = 24  # pixels that stand out from the background
 _CLAMPED_EARLY = 12  # levels that a clamp before the resize can leave
 _MOST_FOR_CLAMPS = 1 << 25  # values of the photo, each of which costs a float
-_BLOCK, _FEWEST_BLOCKS = 4, 150
+_LONGEST_NEAR_FIT = 0.97  # of the buffer
+_BLOCK_SIDES, _FEWEST_BLOCKS = (8, 4), 150
 _USUAL_CUTS = (3 / 4, 2 / 3, 1 / 2, 1 / 3, 1 / 4, 1 / 8, 1 / 12)  # what a wrong byte count copies
 
 
@@ -71,11 +80,17 @@ class Rebuilder:
             if best.exact or (best.residual < Residual.WRONG and limit != live):
                 continue
             part = self._up_to(limit)
-            cut = self._cut(part, limit) if part.residual < min(best.residual, Residual.PATTERN) else None
+            better = part.residual < min(best.residual, Residual.CURVE)
+            cut = self._cut(part, limit) if better else None
             if cut is not None:
                 whole = self._up_to(cut)
-                best = replace(whole if whole.residual <= part.residual else part, cut=cut)
+                if whole.exact or self._loses_picture(cut):
+                    best = replace(whole if whole.residual <= part.residual else part, cut=cut)
         return best
+
+    def _loses_picture(self, cut: int) -> bool:
+        """What a start that is only near needs: more than a sliver follows, and it shows something else."""
+        return cut < _LONGEST_NEAR_FIT * self.end and self._unexplained(self.values[-1], (0, 0)) > _UNRELATED
 
     def _usual_cuts(self) -> list[int]:
         return [int(share * self.scene.values) for share in _USUAL_CUTS]
@@ -156,6 +171,7 @@ class Rebuilder:
         levels = {c: np.where(areas[c], self._levels_off(planes[c], c), np.float32(0)) for c in fitted}
         misfit = Misfit(levels, areas, self.pixels, self.content, tone)
         found = replace(self.unfitted, tone=tone, fitted=fitted, error=misfit.rms, residual=misfit.kind())
+        found.spots = misfit.spots if found.residual == Residual.SPOTS else None
         found.padding = self._padding(found, known)
         return found
 
@@ -174,14 +190,28 @@ class Rebuilder:
             return None
         pixels, sample = self._sample(values, area)
         plane = fit_plane(pixels, sample, expected)
-        if plane is None or plane != plane.linear or levels_off(plane, pixels, sample).std() <= ROUNDING_RMS:
+        if plane is None or plane != plane.linear:
             return plane
-        # Another filter lowers the fitted gain. Averages of blocks hardly feel it.
-        colours, means = _block_means(self.pixels), _block_means(np.where(eroded(area, 1), values, np.nan))
-        whole = ~np.isnan(means)
-        if whole.sum() <= _FEWEST_BLOCKS:
+        off = levels_off(plane, pixels, sample)
+        if off.std() <= ROUNDING_RMS:
             return plane
-        return fit_plane(colours[whole], means[whole], expected) or plane
+        near = np.abs(off) < WORST_ROUNDING
+        trimmed = (
+            fit_plane(pixels[near], sample[near], expected) if 1 - MOST_SPOTS < near.mean() < 1 else None
+        )
+        if trimmed and levels_off(trimmed, pixels[near], sample[near]).std() <= ROUNDING_RMS:
+            return trimmed
+        return self._fit_blocks(values, area, expected) or plane
+
+    def _fit_blocks(self, values: np.ndarray, area: np.ndarray, expected: Plane) -> Plane | None:
+        """Another filter lowers the fitted gain. Averages of blocks hardly feel it."""
+        inner = np.where(eroded(area, 1), values, np.nan)
+        for side in _BLOCK_SIDES:
+            means = _block_means(inner, side)
+            whole = ~np.isnan(means)
+            if whole.sum() > _FEWEST_BLOCKS:
+                return fit_plane(_block_means(self.pixels, side)[whole], means[whole], expected)
+        return None
 
     def _levels_off(self, plane: Plane, c: int) -> np.ndarray:
         """Less what FP16 or printed digits explain."""
@@ -199,7 +229,9 @@ class Rebuilder:
             values = self.values[c][band & known[c]]
             if values.size:
                 padding[c] = np.median(values)
-                if not np.mean(np.abs(values - padding[c]) <= 1.5 * abs(found.tone.gain[c])) > 0.97:
+                off = np.abs(values - padding[c]) / abs(found.tone.gain[c])
+                # Beside a picture that is not exact, its filter may have reached into the bands.
+                if (found.exact and off.max() >= WORST_ROUNDING) or not np.mean(off <= 1.5) > 0.97:
                     return None
         return padding
 
@@ -241,7 +273,7 @@ def _phase_shift(moved: np.ndarray, still: np.ndarray) -> Size:
     return dy, dx
 
 
-def _block_means(image: np.ndarray) -> np.ndarray:
-    height, width = (max(side // _BLOCK, 1) for side in image.shape[:2])
-    whole = np.ascontiguousarray(image[: height * _BLOCK, : width * _BLOCK], np.float32)
+def _block_means(image: np.ndarray, side: int) -> np.ndarray:
+    height, width = (max(length // side, 1) for length in image.shape[:2])
+    whole = np.ascontiguousarray(image[: height * side, : width * side], np.float32)
     return opencv().resize(whole, (width, height), interpolation=opencv().INTER_AREA)

@@ -23,7 +23,7 @@ class Reconstruction:
     Only the `fitted` planes had enough values to show their tone. `error` is RMS, in pixel levels.
     Values from flat position `cut` on are not the picture's. `padding` is the value of the bands in each
     plane, or None if there are none or they are not one colour. `mean_image` is false if the recipe has
-    one that was not subtracted.
+    one that was not subtracted. `spots` marks the wrong pixels, if the residual is of that kind.
     """
 
     reading: Reading
@@ -37,16 +37,22 @@ class Reconstruction:
     cut: int | None = None
     padding: np.ndarray | None = None
     mean_image: bool = True
+    spots: np.ndarray | None = None
 
     @property
     def exact(self) -> bool:
         return self.residual == Residual.ROUNDING
 
     @property
+    def skips_tail(self) -> bool:
+        """Whether it leaves out values that vary, and so may only be misread."""
+        return self.cut is not None and self.cut < self.reading.live
+
+    @property
     def loose_steps(self) -> int:
         """How many of its steps could make a wrong picture fit: a tail that is left out, and a free mix."""
         mixed = any(plane.source is None and plane.mix != tuple(LUMA) for plane in self.tone.planes)
-        return mixed + (self.cut is not None and self.cut < self.reading.live)
+        return mixed + self.skips_tail
 
     def beats(self, other: Reconstruction | None) -> bool:
         """A near tie goes to the other, which was found first and is the more usual."""

@@ -8,13 +8,17 @@ from functools import cached_property
 
 import numpy as np
 
-from trtdebug.causes.application.picture.tone import LUMA, Tone
+from trtdebug.causes.application.picture.tone import LUMA, Tone, regress
 from trtdebug.preprocess.geometry import opencv
 
 # In pixel levels.
 ROUNDING_RMS = 1.0  # every value one level off
 WORST_ROUNDING = 10  # JPEG decoders differ by up to 4
 _LEAST_CONTRAST = 10
+_KNOTS = np.arange(0, 255, 16)  # where a fitted curve may bend
+
+MOST_SPOTS = 0.03  # of the picture
+_CURVE_POINTS = 4000
 
 # Shares of the picture's contrast. Once blurred, what another filter leaves stays under the first two.
 _COARSE_RMS, _COARSE_PEAK = 0.06, 0.55
@@ -25,11 +29,13 @@ class Residual(IntEnum):
     """From least to most."""
 
     ROUNDING = 0
-    CHROMA = 1  # colour detail, with the brightness exact
-    EDGES = 2  # fine detail, as an unknown filter leaves
-    PATTERN = 3  # something smooth, as a mean image leaves
-    NOISE = 4  # something small that we cannot name
-    WRONG = 5
+    SPOTS = 1  # a few wrong pixels among exact ones, as drawing on the frame leaves
+    CHROMA = 2  # colour detail, with the brightness exact
+    EDGES = 3  # fine detail, as an unknown filter leaves
+    CURVE = 4  # a function of the pixel's level, as gamma leaves
+    PATTERN = 5  # something smooth, as a mean image leaves
+    NOISE = 6  # something small that we cannot name
+    WRONG = 7
 
 
 @dataclass
@@ -56,6 +62,10 @@ class Misfit:
             return Residual.ROUNDING
         if not all(mask.any() for mask in self._inner.values()):
             return Residual.WRONG
+        if self._is_spotted() and not self._spares_brightness():
+            return Residual.SPOTS
+        if self._follows_a_curve():
+            return Residual.CURVE
         contrast = max(float(self.pixels[self.content][::7].std()), _LEAST_CONTRAST)
         blur = opencv().GaussianBlur
         coarse = np.concatenate([blur(off, (0, 0), 2.0)[self._inner[c]] for c, off in self.levels.items()])
@@ -68,9 +78,54 @@ class Misfit:
         return Residual.EDGES if self._lies_on_edges() else Residual.NOISE
 
     @cached_property
+    def spots(self) -> np.ndarray:
+        """The pixels that are far off in some plane."""
+        return self._off_by(WORST_ROUNDING)
+
+    @cached_property
     def _inner(self) -> dict[int, np.ndarray]:
         """The areas without their rims, where a filter mixes in whatever lies outside."""
         return {c: eroded(self.areas[c], 2) for c in self.levels}
+
+    @cached_property
+    def _first_plane(self) -> tuple[np.ndarray, np.ndarray]:
+        """For its inner pixels: how steep the picture is there, and how many levels they are off."""
+        c, cv2 = next(iter(self.levels)), opencv()
+        slope = cv2.morphologyEx(
+            self.tone.planes[c].linear.apply(self.pixels), cv2.MORPH_GRADIENT, np.ones((3, 3))
+        )
+        return slope[self._inner[c]], np.abs(self.levels[c][self._inner[c]])
+
+    def _off_by(self, levels: float) -> np.ndarray:
+        """Not at the rim of the canvas, where a warp mixes in its border colour."""
+        inner = {c: eroded(self.areas[c], 2, keep_rim=False) for c in self.levels}
+        return np.any([(np.abs(off) >= levels) & inner[c] for c, off in self.levels.items()], axis=0)
+
+    def _is_spotted(self) -> bool:
+        """Another filter may also spare most pixels, but it leaves errors of every size, on most edges."""
+        spots = self.spots.sum()
+        if (
+            not 0 < spots < MOST_SPOTS * self.content.sum()
+            or self._off_by(WORST_ROUNDING / 2).sum() > 1.5 * spots
+        ):
+            return False
+        slope, off = self._first_plane
+        return np.mean(off[slope >= 0.3 * slope.max()] < ROUNDING_RMS) > 0.8
+
+    def _follows_a_curve(self) -> bool:
+        """Whether a bent line through each plane's main colour leaves far less than the straight one."""
+        errors = []
+        for c, off in self.levels.items():
+            places = np.flatnonzero(self._inner[c])
+            y, x = np.divmod(places[:: places.size // _CURVE_POINTS | 1], off.shape[1])
+            plane, pixels = self.tone.planes[c], self.pixels[y, x]
+            if y.size < 10 * _KNOTS.size:
+                return False
+            colour = pixels[:, np.argmax(plane.mix)] if max(plane.mix) > 0.7 else pixels @ plane.mix
+            values = plane.apply(pixels) / abs(plane.gain) + off[y, x]
+            errors.append((regress(np.maximum(colour[:, None] - _KNOTS, 0), values).error, off[y, x].std()))
+        bent, straight = np.mean(errors, axis=0)
+        return straight > ROUNDING_RMS and bent < 0.5 * straight
 
     def _is_smooth(self, contrast: float) -> bool:
         """Whether it has far less detail than the picture has."""
@@ -89,16 +144,9 @@ class Misfit:
         return luma[self._inner[2]].std() < min(ROUNDING_RMS, 0.45 * self.rms)
 
     def _lies_on_edges(self) -> bool:
-        c = next(iter(self.levels))
-        slope = local_range(self.tone.planes[c].linear.apply(self.pixels))[self._inner[c]]
-        off = np.abs(self.levels[c][self._inner[c]])
+        slope, off = self._first_plane
         flat, steep = np.percentile(slope, (30, 80))
         return off[slope >= steep].mean() > 1.6 * off[slope <= flat].mean()
-
-
-def local_range(image: np.ndarray) -> np.ndarray:
-    """The largest less the least value around each pixel."""
-    return opencv().morphologyEx(image, opencv().MORPH_GRADIENT, np.ones((3, 3)))
 
 
 def eroded(mask: np.ndarray, by: int, keep_rim: bool = True) -> np.ndarray:

@@ -20,6 +20,7 @@ PERFECT_RMS = 0.12  # levels: FP16 stays under this
 
 _POINTS = 8000
 _COMMON_FILTERS = ("linear", "pil-bilinear", "nearest")
+_WILD_LEVELS = 40  # no pixel counts for more, so that text on the frame does not choose the filter
 _MOST_MOVES = 3  # a warp is within a pixel or two
 _LEAST_FRACTION = 0.05  # of a pixel
 
@@ -65,7 +66,8 @@ class Snapper:
         inner = unclamped(values)
         mix, offset, _ = regress(colours[inner], values[inner])
         off = np.clip(colours @ mix + offset, values.min(), values.max()) - values
-        return float(np.sqrt(np.mean(off**2)) / one_level(colours[inner], values[inner]))
+        levels = np.minimum(np.abs(off) / one_level(colours[inner], values[inner]), _WILD_LEVELS)
+        return float(np.sqrt(np.mean(levels**2)))
 
     def _points(self, geometry: Geometry) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The sampled values that show the picture, with their rows and columns before the shift."""
@@ -118,7 +120,9 @@ class Snapper:
     def _with_stated_filter(self, geometry: Geometry) -> Geometry:
         """Filters that differ by no more than rounding are one filter."""
         stated = replace(geometry, filter=self.scene.recipe.filter, via=None)
-        if stated == geometry or self.error(stated) <= 1.1 * self.error(geometry):
+        # A few wild pixels make both errors large, and a tenth of that would hide another filter.
+        as_good = self.error(geometry) + 0.1 * min(self.error(geometry), ROUNDING_RMS)
+        if stated == geometry or self.error(stated) <= as_good:
             return stated
         painter = self.scene.painter
         gap = np.abs(painter.canvas(stated).astype(np.float32) - painter.canvas(geometry))

@@ -12,6 +12,7 @@ from trtdebug.preprocess.values import gain_and_offset
 
 LUMA = np.array([0.299, 0.587, 0.114])
 _FEWEST_VALUES = 12
+_LEAST_MIDTONES = 0.7  # of the values; a photo has nearly all
 # In pixel levels.
 _LEAST_MIXING = 0.55  # a free mix has two more numbers, with which it can fit this much of the rounding
 _LEAST_CLAMPING = 2.5
@@ -162,6 +163,9 @@ def _clamped(pixels: np.ndarray, values: np.ndarray, expected: Plane) -> Plane |
         plane = replace(plane, low=low)
     if np.count_nonzero((values == high) & (wanted > high + margin)) >= 3:
         plane = replace(plane, high=high)
+    # Without its black and white, a drawing has only edges left, whose gain depends on the filter.
+    if plane == plane.linear and inner.mean() < _LEAST_MIDTONES:
+        return _linear(pixels, values, expected) or plane
     return plane
 
 
@@ -170,7 +174,9 @@ def _wrapped(pixels: np.ndarray, values: np.ndarray, expected: Plane) -> Plane |
     # A wrap at either end of the pixels' range merely takes white for black.
     if plane is None or not _LEAST_WRAPPING < plane.level(values.min()) % 256 < 256 - _LEAST_WRAPPING:
         return None
-    laps = round((plane.level(0) - expected.level(0)) / 256)
+    # Half a lap fits both ways. A subtracted mean is then likelier than an added one, or one over 255.
+    likely_mean = expected.level(0) + np.clip(64 - expected.level(0), -8, 8)
+    laps = round((plane.level(0) - likely_mean) / 256)
     return replace(plane, offset=plane.offset + laps * 256 * plane.gain, wraps_from=float(values.min()))
 
 

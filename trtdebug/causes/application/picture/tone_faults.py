@@ -35,12 +35,16 @@ RANGES = {
     "full-range video was expanded as if it were limited (16..235)": (255 / 219, -16 * 255 / 219),
 }
 _CHROMA_LEVELS = 1.5  # JPEG decoders that upsample colour differently stay under this
+_BLEEDING = 0.15  # of one colour
 _INVERTIBLE = 10  # a matrix's condition number, past which undoing it mostly magnifies rounding
 
 
 def tone_faults(scene: Scene, rebuilt: Reconstruction) -> Iterator[Fault]:
     tone = ToneComparison(scene, rebuilt)
     order = None if _video_matrix(tone) else tone.channel_order()
+    if rebuilt.residual == Residual.CURVE:  # the fitted lines only approximate it
+        yield from [_channel_order_fault(tone, order)] if order else []
+        return
     scaled_right = tone.scaled_as(tone.right) or (order is not None and tone.scaled_as(tone.swapped(order)))
     if order is None and not scaled_right and tone.hides_order and tone.scaled_as(tone.swapped(REVERSED)):
         yield replace(_channel_order_fault(tone, REVERSED), sure=False)
@@ -49,14 +53,34 @@ def tone_faults(scene: Scene, rebuilt: Reconstruction) -> Iterator[Fault]:
     video_range = None if scaled_right else nearest_range
     if order is not None:
         yield _channel_order_fault(tone, order)
-    if tone.mixed or video_range:
-        yield _color_space_fault(tone, video_range, reordered=order is not None)
-    elif rebuilt.residual == Residual.CHROMA and rebuilt.error > _CHROMA_LEVELS:
-        yield _subsampling_fault(rebuilt.error)
+    yield from _color_faults(tone, video_range, reordered=order is not None)
     yield from clipping_faults(tone, decoded=tone.mixed or nearest_range is not None)
     explained = scaled_right or video_range or tone.holds_chroma
     if not explained or not rebuilt.mean_image or rebuilt.residual == Residual.PATTERN:
         yield normalization_fault(tone)
+
+
+def _color_faults(tone: ToneComparison, video_range: str | None, reordered: bool) -> Iterator[Fault]:
+    rebuilt = tone.rebuilt
+    if tone.scene.channels == 1 and rebuilt.view.depth > 1 and not video_range:
+        return  # colour for gray is named with the buffer's faults
+    if _repeats_a_colour(tone):
+        yield _repeated_channel_fault(tone)
+    elif video_range or (tone.mixed and not _only_bleeds(tone)):
+        yield _color_space_fault(tone, video_range, reordered)
+    elif tone.mixed:
+        yield _subsampling_fault("colours bleed into each other")
+    elif rebuilt.residual == Residual.CHROMA and rebuilt.error > _CHROMA_LEVELS:
+        yield _subsampling_fault(
+            f"brightness is exact and colour detail is off by {rebuilt.error:.2g} levels"
+        )
+
+
+def _only_bleeds(tone: ToneComparison) -> bool:
+    """Thin coloured lines lose colour under 4:2:0, and a matrix near the identity fits a part of that."""
+    nearest_colours = np.eye(3)[tone.mixes.argmax(axis=1)]
+    slight = np.abs(tone.mixes - nearest_colours).max() < _BLEEDING
+    return slight and not (tone.rebuilt.exact or _is_gray(tone) or _video_matrix(tone))
 
 
 def _video_range(tone: ToneComparison, order: list[int] | None) -> str | None:
@@ -83,6 +107,16 @@ def _is_gray(tone: ToneComparison) -> bool:
     return tone.scene.channels == 1 or (len(tone.mixes) > 1 and np.ptp(tone.mixes, axis=0).max() < 0.05)
 
 
+def _repeats_a_colour(tone: ToneComparison) -> bool:
+    sources = [plane.source for plane in tone.found]
+    return (
+        len(sources) == 3
+        and None not in sources
+        and len(set(sources)) == 2
+        and tone.scene.recipe.color != "gray"
+    )
+
+
 def _right_colours(tone: ToneComparison) -> list[int]:
     return [plane.source or 0 for plane in tone.right]
 
@@ -102,8 +136,24 @@ def _channel_order_fault(tone: ToneComparison, order: list[int]) -> Fault:
     return Fault("channel-order", evidence, fix, details, step="color", alone=tone.alone(planes))
 
 
-def _subsampling_fault(error: float) -> Fault:
-    evidence = f"brightness is exact and colour detail is off by {error:.2g} levels, as after YUV 4:2:0"
+def _repeated_channel_fault(tone: ToneComparison) -> Fault:
+    found, wanted = (
+        "".join("RGB"[colour] for colour in tone.mixes.argmax(axis=1)),
+        tone.scene.recipe.color.upper(),
+    )
+    evidence = f"the channels are {found}, with one of them twice, and the model takes {wanted}"
+    fix = "copy each channel to its own place; a swap in place overwrites one unless it uses a temporary"
+    details = {
+        "order": found.lower(),
+        "expected_order": wanted.lower(),
+        "code": fixes.reload(tone.scene.recipe),
+    }
+    planes = [replace(right, mix=plane.mix) for plane, right in zip(tone.found, tone.right)]
+    return Fault("channel-order", evidence, fix, details, alone=tone.alone(planes))
+
+
+def _subsampling_fault(symptom: str) -> Fault:
+    evidence = f"{symptom}, as after YUV 4:2:0"
     fix = "decode as in training, or accept it if the output hardly moves"
     return Fault("color-space", evidence, fix, step="filter", sure=False)
 
@@ -133,8 +183,7 @@ def _color_space_fault(tone: ToneComparison, video_range: str | None, reordered:
     elif tone.mixed:
         recipe = tone.scene.recipe
         fault.fix = f"give the model {recipe.color.upper()} pixels"
-        if not tone.holds_chroma and recipe.color != "bgr":
-            fault.details["code"] = fixes.color(recipe)
+        fault.details["code"] = fixes.reload(recipe)
     return fault
 
 

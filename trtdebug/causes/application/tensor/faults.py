@@ -11,7 +11,7 @@ from trtdebug.causes.application import fixes
 from trtdebug.causes.application.fault import Fault
 from trtdebug.causes.application.reading import Dump, dtype_fault, other_types, reinterpreted, tamed
 from trtdebug.causes.application.tail import tail_fault
-from trtdebug.causes.application.tensor.likeness import Likeness, is_dead
+from trtdebug.causes.application.tensor.likeness import Likeness, is_dead, is_largely_infinite
 from trtdebug.causes.application.tensor.order import likely_arrangements, pitch_fault, shift_fault
 from trtdebug.causes.application.tensor.scaling import cast_fault, clamp_fault, gain_fault
 from trtdebug.causes.application.tensor.slots import slot_fault
@@ -89,6 +89,8 @@ class TensorSearch:
                 rest = self._last_step(np.ascontiguousarray(arranged), got, bool(types), bool(moved))
                 if rest is None or not (types or moved or rest):
                     continue
+                if moved and rest and "tail" in rest[0].details and self._ends_right(want, got):
+                    continue
                 size = min(got.size, want.size)
                 if rest:
                     sure = rest[0].sure
@@ -99,6 +101,11 @@ class TensorSearch:
             moved = pitch_fault(want, got, self._likeness, itemsize) or shift_fault(want, got, self._likeness)
             if moved:
                 yield [*types, moved]
+
+    def _ends_right(self, want: np.ndarray, got: np.ndarray) -> bool:
+        """If so, only a part was rearranged, and the rest is not a tail that was never copied."""
+        end = want.reshape(-1)[-max(want.size // 4, 1) :]
+        return got.size == want.size and not is_dead(end) and self._likeness.matches(end, got[-end.size :])
 
     def _readings(self, want: np.ndarray) -> Iterator[tuple[np.ndarray, list[Fault]]]:
         """As declared, and as each other type whose first values have a likely size."""
@@ -191,6 +198,8 @@ class TensorSearch:
         if cut < max(2, want.size // 50) or cut == want.size or cut < got.size < want.size:
             return None
         frame = self._frame_with(tail, cut)
+        if is_largely_infinite(tail):
+            return None
         if not tail.size:
             return tail_fault(tail, cut, want.size, self.side)
         # A tail that is near the right one, or wrong only here and there, was computed and not lost.

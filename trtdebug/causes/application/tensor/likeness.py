@@ -15,6 +15,7 @@ _TELLING_VALUES = 16
 _FEWEST_VALUES = 4
 _PRECISE = 1e-4
 _WIDEST_BUDGET = 0.25
+_INFINITE_SHARE = 0.25  # one channel of three, less its zeros
 
 
 @dataclass(frozen=True)
@@ -79,3 +80,8 @@ def is_dead(values: np.ndarray) -> bool:
     """One value throughout, as in a buffer that nothing was written to."""
     flat = values.reshape(-1)
     return flat.size > 1 and bool(flat[0] == flat[-1]) and bool((flat == flat[0]).all())
+
+
+def is_largely_infinite(values: np.ndarray) -> bool:
+    """As arithmetic leaves them. Memory that was never written, or is of another type, holds far fewer."""
+    return bool(np.isinf(values).sum() > _INFINITE_SHARE * values.size)

@@ -41,7 +41,8 @@ def slot_fault(holders: Sequence[int | None], strays: np.ndarray) -> Fault | Non
             "batch", f"{these} the values of slot {held}", "give each slot its own offset, in order", details
         )
     kind = tail_kind(strays)
-    evidence = f"{these} {'something else' if kind == OTHER_FRAME else kind}, and the others are right"
+    content = {OTHER_FRAME: "something else", "missing": "nothing", "constant": "one value"}.get(kind, kind)
+    evidence = f"{these} {content}, and the others are right"
     if slots in (2, 3, 4) and len(wrong) == slots - 1:
         evidence += f"; a copy of 1/{slots} of the bytes (truncated) would look the same"
     at_the_end = wrong == list(range(wrong[0], slots))
