@@ -338,6 +338,7 @@ def test_batches(model, images):
     assert named(batch[[0, 0, 0, 0]]) == named(batch[[1, 0, 2, 3]]) == ["batch"]
     assert named(batch[[0, 0, 0, 0], ::-1]) == ["batch", "channel-order"]
     assert named(np.ascontiguousarray(batch.transpose(0, 2, 3, 1))) == ["layout"]
+    assert named(filled(batch.transpose(1, 0, 2, 3), batch)) == ["layout"]
     assert named(filled(batch.astype("f8"), batch)) == ["dtype"]
     assert named(np.concatenate([batch[:3], batch[3:, :, ::-1]])) == ["flip"]
 
@@ -517,6 +518,12 @@ def test_pixels_that_were_scaled_for_a_uint8_input(tmp_path, image):
     model = classifier(tmp_path / "net.onnx", (1, 64, 64, 3), "uint8")
     report = trtdebug.diagnose(model, image, app_input=PIXELS[None] // 255, preprocess="raw")
     assert causes(report) == ["normalization"]
+
+
+def test_integers_in_a_half_buffer_are_no_normalization(tmp_path, image):
+    model = classifier(tmp_path / "net.onnx", (1, 3, 64, 64), "float16")
+    report = trtdebug.diagnose(model, image, app_input=planes(PIXELS).astype("u2").view("f2"), **STRETCH)
+    assert causes(report) == ["dtype"]
 
 
 def test_three_planes_for_a_gray_model(tmp_path, image):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Callable, Mapping
 
@@ -122,7 +122,7 @@ class _InputSearch:
         return found or self._surplus()
 
     def _arithmetic_fault(self) -> Fault | None:
-        """A division that leaves too little of the picture to search for."""
+        """A division or a cast that leaves too little of the picture to search for."""
         if is_largely_infinite(self.values):
             infinite = np.count_nonzero(np.isinf(self.values))
             evidence = (
@@ -135,6 +135,10 @@ class _InputSearch:
         if takes_pixels and self.values.size == right.size and self.values.max() == 1:
             evidence = "its values are only 0 and 1, as when pixels are divided by 255 and cast back to uint8"
             return Fault("normalization", evidence, "send the pixels as they are, from 0 to 255", sure=False)
+        # The bits of an integer up to 255 are an FP16 value below 2e-5, far under any normalised pixel.
+        if self.values.dtype == np.float16 and 0 < self.values.view(np.uint16).max(initial=0) <= 255:
+            fault = dtype_fault(np.dtype(np.uint16), right.dtype)
+            return replace(fault, sure=False)
         return None
 
     def _was_cast(self, scene: Scene) -> bool:

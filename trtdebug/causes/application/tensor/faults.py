@@ -44,11 +44,19 @@ class TensorSearch:
         want = np.atleast_1d(self.expected).astype(np.float32)
         with np.errstate(all="ignore"):
             fault = self._unchanged_values(want)
-            found = [fault] if fault else next(self._stacked(want), [])
+            found = [fault] if fault else self._likeliest(self._stacked(want))
         for fault in found:
             if fault.cause == "shift":
                 fault.details["code"] = fixes.copy(self.side)
         return found
+
+    @staticmethod
+    def _likeliest(stacks: Iterator[list[Fault]]) -> list[Fault]:
+        """The first, unless it is a doubtful tail: other orders of the axes also start with right values."""
+        first = next(stacks, [])
+        if first and not first[-1].sure and "tail" in first[-1].details:
+            return next((stack for stack in stacks if stack[-1].sure), first)
+        return first
 
     def _unchanged_values(self, want: np.ndarray) -> Fault | None:
         """An empty buffer, the right values in another shape, or another frame's."""
