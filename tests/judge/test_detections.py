@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 import trtdebug
 from scripts.variations import write_variations
 from tests import detectors, graphs
-from trtdebug.judge.oracle import Draws, Expectation, Oracle
+from trtdebug.judge.draws import Draws
+from trtdebug.judge.oracle import Expectation, Oracle
 from trtdebug.judge.pairing import pair_rows
 from trtdebug.judge.tensor import Tolerance
 from trtdebug.model.load import load_model

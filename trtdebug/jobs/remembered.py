@@ -12,7 +12,8 @@ import numpy as np
 
 from trtdebug.jobs.feed.sample import content_hash
 from trtdebug.jobs.samples import Sample, Samples
-from trtdebug.judge.oracle import Draws, Expectation, Oracle
+from trtdebug.judge.draws import Draws
+from trtdebug.judge.oracle import Expectation, Oracle
 from trtdebug.model.spec import Tensors
 from trtdebug.report import Finding
 from trtdebug.runners.tensorrt.cache import Cache, cache_key

@@ -3,42 +3,24 @@
 from __future__ import annotations
 
 import threading
-from dataclasses import dataclass, field
-from typing import Collection, Iterator, Mapping, Sequence
+from typing import Collection, Iterator, Mapping
 
 import numpy as np
 
-from trtdebug.judge.budget import envelope, harshest_level, noise_level, scatter
 from trtdebug.judge.classes import Classifier, check_decision
 from trtdebug.judge.decisions import lists_in, recognise
 from trtdebug.judge.detections import Detections
+from trtdebug.judge.draws import Drawer, Draws, each_of
 from trtdebug.judge.entries import Evidence
-from trtdebug.judge.masks import with_every_class
 from trtdebug.judge.rows import RowLayout, selected_outputs
-from trtdebug.judge.selections import MOST_VALUES, jittered, judge_selected, varies
+from trtdebug.judge.selections import MOST_VALUES, judge_selected, varies
 from trtdebug.judge.task import Hints
 from trtdebug.judge.tensor import ELEMENTS, OVERALL, ROUNDING, Tolerance, is_hopeless, judge_tensor
-from trtdebug.model.floats import BITS
 from trtdebug.model.model import Model
 from trtdebug.model.spec import Tensors
 from trtdebug.report import TensorResult
 from trtdebug.runners.emulated import Emulated
 from trtdebug.runners.onnx_runtime import OnnxRuntime
-
-# One draw is too noisy for an output of few values: (at least this many values, draws).
-_FIRST_DRAWS = ((4096, 1), (256, 2), (16, 4), (0, 8))
-_SECOND_OPINIONS = 2
-_SECOND_DRAWS = 3
-_HARSH_DRAWS = 4
-_COARSE_DRAWS = 8
-_COARSER = 6.0
-# A detection on a threshold tips in about one draw of three, so that all of these miss it once in a million.
-_WITNESSES = 36
-# How much coarser they are. Several times BF16's or INT8's rounding would leave no detection standing.
-_LADDER, _NARROW_LADDER = (2.0, 4.0, 6.0, 3.0, 8.0), (1.5, 2.0, 1.0, 3.0)
-
-# The lists in `Draws`.
-GROUPS = ("fine", "coarse", "harsh", "witnesses")
 
 
 class Oracle:
@@ -87,22 +69,6 @@ class Oracle:
             self._reference, self._emulations = None, {}
 
 
-@dataclass
-class Draws:
-    """The outputs under emulated rounding.
-
-    The second opinion brings `coarse` draws, with several times the rounding, and `harsh` ones, with the
-    least exact kernels. `witnesses` show which detections sit on a threshold. `noise` allows for harsh
-    kernels, and for a recording's merged draws.
-    """
-
-    fine: list[Tensors] = field(default_factory=list)
-    coarse: list[Tensors] = field(default_factory=list)
-    harsh: list[Tensors] = field(default_factory=list)
-    witnesses: list[Tensors] = field(default_factory=list)
-    noise: dict[str, float] = field(default_factory=dict)
-
-
 class Expectation:
     """The right outputs for one input.
 
@@ -122,7 +88,8 @@ class Expectation:
     ) -> None:
         self.outputs, self.feeds, self.tolerance = outputs, feeds, tolerance
         self.replayable = oracle is not None
-        self._oracle, self._selected = oracle, oracle.selected if oracle else selected
+        self._drawer = Drawer(oracle.emulation, feeds, outputs) if oracle else None
+        self._selected = oracle.selected if oracle else selected
         hints = hints or (oracle.hints if oracle else None) or Hints()
         self._draws = dict(recorded or {})
         self.lists = lists_in(outputs, self._selected, hints)
@@ -132,10 +99,8 @@ class Expectation:
         if self.tolerance.given:
             return []
         draws = self._draws.setdefault(precision, Draws())
-        if self._oracle is not None and not draws.fine:
-            number = next(number for least, number in _FIRST_DRAWS if self._fewest_values() >= least)
-            emulation = self._oracle.emulation(precision)
-            draws.fine = [emulation.run(self.feeds, draw) for draw in range(number)]
+        if self._drawer is not None and not draws.fine:
+            self._drawer.take_first(draws, precision, self._fewest_values())
         return draws.fine
 
     def judge(self, actual: Mapping[str, np.ndarray], precision: str) -> list[TensorResult]:
@@ -168,7 +133,7 @@ class Expectation:
 
     def all_draws(self, precision: str) -> Draws:
         """Everything that `judge` could ask for, with the draws of each plain output merged into one."""
-        first = list(self.draws(precision))
+        first = len(self.draws(precision))
         self._second_opinion(precision)
         draws = self._draws[precision]
         listed = {name for layout in self.lists for name in layout.names}
@@ -176,20 +141,7 @@ class Expectation:
             listed.update(self._selected)
         if any(name in self._selected for name in listed):
             list(self._witnesses(precision))
-        kept = Draws(noise=dict(draws.noise))
-        for group in GROUPS:
-            taken = getattr(draws, group)[: None if listed else 1]
-            setattr(kept, group, [{name: draw[name] for name in listed} for draw in taken])
-        for name in self.outputs.keys() - listed:
-            expected, fine = self.outputs[name], _of(name, draws.fine)
-            drawn, moved = noise_level(expected, fine), envelope(expected, fine)
-            noise, early = draws.noise.get(name, drawn), _of(name, first)
-            # What passes by the first draws alone never meets the others.
-            lenient = noise_level(expected, early) * scatter(envelope(expected, early)) / scatter(moved)
-            kept.noise[name] = max(noise, lenient)
-            kept.fine[0][name] = expected + moved * (noise / drawn if drawn else 1.0)
-            kept.coarse[0][name] = expected + envelope(expected, _of(name, draws.coarse))
-        return kept
+        return draws.merged(self.outputs, listed, first)
 
     def _fewest_values(self) -> int:
         """A list's padding does not count, and its scores are judged apart from its boxes."""
@@ -200,46 +152,23 @@ class Expectation:
 
     def _second_opinion(self, precision: str) -> bool:
         """Whether there were more draws to take."""
-        oracle, draws = self._oracle, self._draws.get(precision)
-        if oracle is None or self.tolerance.given or draws is None or draws.coarse:
+        draws = self._draws.get(precision)
+        if self._drawer is None or self.tolerance.given or draws is None or draws.coarse:
             return False
-        for opinion in range(1, _SECOND_OPINIONS + 1):
-            emulation = oracle.emulation(precision, _weight_draw(precision, opinion))
-            first = len(draws.fine)
-            draws.fine += [emulation.run(self.feeds, first + i) for i in range(_SECOND_DRAWS)]
-        if precision in ("tf32", "fp16"):
-            emulation = oracle.emulation(precision, harsh=True)
-            draws.harsh = [emulation.run(self.feeds, draw) for draw in range(_HARSH_DRAWS)]
-            for name, expected in self.outputs.items():
-                draws.noise[name] = harshest_level(expected, _of(name, draws.fine), _of(name, draws.harsh))
-        emulation = oracle.emulation(precision)
-        draws.coarse = [
-            emulation.run(self.feeds, draw, _COARSER * (1 + draw / _COARSE_DRAWS))
-            for draw in range(_COARSE_DRAWS)
-        ]
-        for coarse in draws.coarse:
-            coarse.update({name: with_every_class(self.outputs[name], coarse[name]) for name in self.outputs})
+        self._drawer.take_second_opinion(draws, precision)
         return True
 
     def _witnesses(self, precision: str) -> Iterator[Tensors]:
-        taken = self._draws.setdefault(precision, Draws()).witnesses
-        yield from list(taken)
-        ladder = _NARROW_LADDER if precision in ("bf16", "int8") else _LADDER
-        detections = any(layout.score is not None for layout in self.lists)
-        jitter = 2.0 ** -BITS[precision] if precision in BITS and not detections else 0
-        while self._oracle is not None and len(taken) < _WITNESSES:
-            coarser = ladder[len(taken) % len(ladder)]
-            weights = _weight_draw(precision, len(taken) * (_SECOND_OPINIONS + 1) // _WITNESSES)
-            feeds = jittered(self.feeds, coarser * jitter, len(taken)) if jitter else self.feeds
-            if jitter and len(taken) % 2:  # coarse rounding ties close rivals, and lets neither win
-                feeds, coarser = jittered(self.feeds, 2 * coarser * jitter, len(taken)), 1.0
-            taken.append(self._oracle.emulation(precision, weights).run(feeds, len(taken) + 1, coarser))
-            yield taken[-1]
+        draws = self._draws.setdefault(precision, Draws())
+        yield from list(draws.witnesses)
+        if self._drawer is not None:
+            detections = any(layout.score is not None for layout in self.lists)
+            yield from self._drawer.more_witnesses(draws, precision, jitter_inputs=not detections)
 
     def _tensor(self, name: str, actual: Mapping[str, np.ndarray], precision: str) -> TensorResult:
-        fine, got = _of(name, self.draws(precision)), actual.get(name)
+        fine, got = each_of(name, self.draws(precision)), actual.get(name)
         draws = self._draws.get(precision, Draws())
-        coarse, noise = _of(name, draws.coarse), draws.noise.get(name)
+        coarse, noise = each_of(name, draws.coarse), draws.noise.get(name)
         result = judge_tensor(name, self.outputs[name], got, precision, fine, coarse, self.tolerance, noise)
         if got is not None and not self.tolerance.given:
             self.check_decision(result, got)
@@ -291,12 +220,3 @@ class Expectation:
         if not result.ok or "rows" in result.details or self.tolerance.given:
             return result.ok
         return judge_tensor(result.name, self.outputs[result.name], actual, precision).ok
-
-
-def _weight_draw(precision: str, opinion: int) -> int:
-    """FP32 and INT8 engines leave nothing to chance in how their weights are rounded."""
-    return 0 if precision in ("fp32", "int8") else opinion
-
-
-def _of(name: str, draws: Sequence[Tensors]) -> list[np.ndarray]:
-    return [draw[name] for draw in draws if name in draw]

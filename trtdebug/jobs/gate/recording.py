@@ -26,7 +26,8 @@ from trtdebug.jobs.case import Case
 from trtdebug.jobs.feed.sample import content_hash
 from trtdebug.jobs.samples import Sample
 from trtdebug.judge.decisions import lists_in
-from trtdebug.judge.oracle import GROUPS, Draws, Expectation, Oracle
+from trtdebug.judge.draws import GROUPS, Draws
+from trtdebug.judge.oracle import Expectation, Oracle
 from trtdebug.judge.task import Hints
 from trtdebug.model.precision import PRECISIONS
 from trtdebug.model.spec import Tensors
