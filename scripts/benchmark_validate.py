@@ -51,9 +51,9 @@ def stage(arguments: argparse.Namespace) -> None:
     case = open_case(arguments.model, "images", {"preprocess": "imagenet", "precision": "fp16"})
     feeds = [case.samples[index].tensors for index in range(4)]
     if arguments.stage == "engine":
-        from trtdebug.jobs.candidate import Plan
+        from trtdebug.jobs.candidate import CandidatePlan
 
-        with Plan(case, "healthy.engine").open() as candidate:
+        with CandidatePlan(case, "healthy.engine").open() as candidate:
             start = time.perf_counter()
             for index in range(arguments.images):
                 candidate.outputs(index, feeds[index % 4], {})

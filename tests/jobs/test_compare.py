@@ -240,3 +240,8 @@ def test_a_source_that_is_printed_with_few_digits_is_said_to_be(example, logits,
 def test_what_is_no_file_name_is_refused(example, key, value):
     with pytest.raises(trtdebug.InputError, match=f"--{key} "):
         trtdebug.compare(*example, backend="emulated", **{key: value})
+
+
+def test_an_empty_list_of_inputs_is_no_pass_on_random_data(example):
+    with pytest.raises(trtdebug.InputError, match="empty"):
+        trtdebug.compare(example[0], [], backend="emulated")

@@ -84,7 +84,7 @@ def describe_engine(engine: Engine, report: Report, asked: str | None = None) ->
         )
 
 
-class Plan:
+class CandidatePlan:
     """How the candidate will be opened: enough to start on the reference while the engine builds.
 
     `backend` and `file` are those of the `Candidate` to come.

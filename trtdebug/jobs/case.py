@@ -61,20 +61,31 @@ class Case:
         return self.command("build", against=None, atol=None, rtol=None, backend=None, **changes, to=engine)
 
 
-def open_case(model: PathLike, inputs: Any, options: Mapping[str, Any]) -> Case:
+def open_case(model: PathLike, inputs: Any, options: Mapping[str, Any], **also_given: Any) -> Case:
+    """`also_given` are the job's own keywords that a printed command should repeat."""
     model_options, feed_options, engine_options = split_options(
         options, ModelOptions, FeedOptions, EngineOptions
     )
+    check_path("MODEL", model)
     if is_engine_file(model):
         raise InputError(
             f"{model}: is an engine, and this command needs the model that it was built from",
             f"trtdebug compare MODEL INPUT --against {command_line(model)}",
         )
-    loaded, given = load_model(model, model_options), as_list(inputs)
+    loaded, given = load_model(model, model_options), input_list(inputs)
     if not engine_options.plugin:  # a plugin takes the place of the function of its name
         loaded = inlined(loaded)
     samples = open_samples(given, loaded.inputs, feed_options, loaded)
-    return Case(loaded, samples, model_options, feed_options, engine_options, given, options)
+    return Case(
+        loaded, samples, model_options, feed_options, engine_options, given, {**options, **also_given}
+    )
+
+
+def input_list(inputs: Any) -> list[Any]:
+    """An empty list, as from a pattern that matches nothing, must not pass on random data."""
+    if isinstance(inputs, list) and not inputs:
+        raise InputError("the list of inputs is empty", "leave it out to use random data")
+    return as_list(inputs)
 
 
 def as_list(inputs: Any) -> list[Any]:

@@ -13,7 +13,7 @@ from trtdebug.causes.engine import version_finding
 from trtdebug.causes.export import hidden_training_finding
 from trtdebug.errors import InputError, SetupError
 from trtdebug.files import PathLike
-from trtdebug.jobs.candidate import Candidate, Plan
+from trtdebug.jobs.candidate import Candidate, CandidatePlan
 from trtdebug.jobs.case import Case, open_case
 from trtdebug.jobs.reference import Reference
 from trtdebug.jobs.trial import Trial, WorstResults, run_trial
@@ -47,10 +47,9 @@ def compare(
     tolerance = Tolerance(atol, rtol)
     if runs is not None and not (isinstance(runs, Integral) and runs >= 1):
         raise InputError(f"--runs is {runs!r}, and must be a whole number, 1 or more")
-    case = open_case(model, inputs, options)
-    case.keywords = {**options, "against": against, "atol": atol, "rtol": rtol}
+    case = open_case(model, inputs, options, against=against, atol=atol, rtol=rtol)
     hints = Hints(task, load_labels(labels, case.model.path, case.model.metadata))
-    plan, truth = Plan(case, against), Reference(case, reference, tolerance, hints)
+    plan, truth = CandidatePlan(case, against), Reference(case, reference, tolerance, hints)
     report = Report("compare", f"{case.model.path.name}, on {case.samples.title}")
     with ThreadPoolExecutor(1) as pool, ExitStack() as stack:
         # The reference and the budget are worked out while the engine builds or loads.
@@ -76,7 +75,7 @@ def compare(
     return report
 
 
-def open_candidate(plan: Plan, stack: ExitStack, report: Report) -> Candidate | None:
+def open_candidate(plan: CandidatePlan, stack: ExitStack, report: Report) -> Candidate | None:
     """The candidate, which closes with `stack`. None if a finding keeps it from running at all."""
     if plan.backend is not None and (finding := plan.backend.scales_finding()):
         report.backend = plan.backend.name

@@ -13,7 +13,7 @@ from trtdebug.errors import SetupError
 from trtdebug.files import cache_folder
 from trtdebug.report import Report, Table
 from trtdebug.runners.telemetry import switch_off_telemetry
-from trtdebug.runners.tensorrt.api import load_tensorrt
+from trtdebug.runners.tensorrt.api import TOO_OLD_FIX, load_tensorrt
 from trtdebug.runners.tensorrt.driver import gpu_present
 from trtdebug.runners.tensorrt.jetson import Jetson, find_jetson
 
@@ -84,7 +84,7 @@ def _check_tensorrt(jetson: Jetson | None, versions: dict[str, Any], report: Rep
     try:
         trt = load_tensorrt()
     except SetupError as error:
-        if "is older than" in error.message:  # installing it again would not help
+        if error.fix == TOO_OLD_FIX:  # installing it again would not help
             fix = error.fix
         elif jetson is not None:
             fix = f"sudo apt install python3-libnvinfer, and run trtdebug {_SYSTEM_PACKAGES}"

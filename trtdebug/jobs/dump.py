@@ -10,7 +10,7 @@ import numpy as np
 from trtdebug.files import PathLike
 from trtdebug.jobs.backend import Backend, chosen_backend
 from trtdebug.jobs.case import Case, as_list, open_case
-from trtdebug.jobs.watch import Lazy, watch
+from trtdebug.jobs.watch import FetchedTensors, watch
 from trtdebug.model.cut import tensors_matching
 from trtdebug.model.graph import producers
 from trtdebug.model.model import Model
@@ -85,8 +85,8 @@ def _open_model(stack: ExitStack, backend: Backend, outputs: list[str], layers: 
 def _frames(case: Case, run: _Run, outputs: list[str], layers: list[str]) -> Iterator[Frame]:
     planar = Planar(case.model)
 
-    def in_engine_layout(names: Sequence[str], values: _Values) -> Lazy:
-        return Lazy(names, lambda name: planar.to_engine(name, values[name]))
+    def in_engine_layout(names: Sequence[str], values: _Values) -> FetchedTensors:
+        return FetchedTensors(names, lambda name: planar.to_engine(name, values[name]))
 
     for sample in track("dumping", case.samples):
         output_values, layer_values = run(sample.tensors)

@@ -8,7 +8,7 @@ from typing import Any
 from trtdebug.errors import InputError
 from trtdebug.files import PathLike, refuse_overwrite, write_file
 from trtdebug.jobs.backend import Backend
-from trtdebug.jobs.candidate import Candidate, Plan
+from trtdebug.jobs.candidate import Candidate, CandidatePlan
 from trtdebug.jobs.case import Case, open_case
 from trtdebug.jobs.explain.search import explain
 from trtdebug.jobs.options import as_flags
@@ -40,9 +40,9 @@ def reduce(
     **options: Any,
 ) -> Report:
     """Write into the folder `to` a subgraph, its inputs, and a command that shows its fault."""
-    tolerance, case = Tolerance(atol, rtol), open_case(model, inputs, options)
-    case.keywords = {**options, "against": against, "atol": atol, "rtol": rtol}
-    plan = Plan(case, against)
+    tolerance = Tolerance(atol, rtol)
+    case = open_case(model, inputs, options, against=against, atol=atol, rtol=rtol)
+    plan = CandidatePlan(case, against)
     backend = plan.backend
     if backend is None or case.engine_options.parser == "native":
         raise InputError(

@@ -13,7 +13,7 @@ from trtdebug.errors import InputError
 from trtdebug.files import PathLike
 from trtdebug.jobs.backend import Backend, chosen_backend
 from trtdebug.jobs.candidate import Candidate, describe_engine
-from trtdebug.jobs.case import as_list, open_case
+from trtdebug.jobs.case import input_list, open_case
 from trtdebug.jobs.options import split_options
 from trtdebug.jobs.samples import FeedOptions, Sample, Samples, open_samples
 from trtdebug.jobs.statistics import STATISTICS_HEADER, statistics, statistics_cells
@@ -69,7 +69,7 @@ def _run_file(
     file = open_engine_file(path)
     hints = Hints(task, load_labels(labels, path, file.metadata))
     with closing(load_engine(file, engine_options)) as engine:
-        given = as_list(inputs)
+        given = input_list(inputs)
         # With nothing to settle its dynamic axes, it runs in the shapes that it was tuned for.
         specs = engine.inputs if given or feed_options.shape or feed_options.batch else engine.usual_inputs
         samples = open_samples(given, specs, feed_options, beside=path, metadata=file.metadata)
@@ -103,7 +103,7 @@ def _predict(
                 _describe_latency(engine, report)
         if not report.findings and (finding := _nan_finding(outputs, sample)):
             report.findings.append(finding)
-        task = recognise(outputs, sample.tensors, hints, lists_in(outputs, selected, hints))
+        task = recognise(outputs, sample.tensors, hints, lists_in(outputs, selected, hints), selected)
         if task is None:
             continue
         if not results:

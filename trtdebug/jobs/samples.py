@@ -16,6 +16,7 @@ from trtdebug.model.model import Model
 from trtdebug.model.spec import TensorSpec
 from trtdebug.preprocess.decode import read_header
 from trtdebug.preprocess.geometry import Placement, place
+from trtdebug.preprocess.guess import GUESSED
 from trtdebug.preprocess.layout import ImageInput
 from trtdebug.preprocess.recipe import Recipe
 from trtdebug.preprocess.sources.own import recipe_document
@@ -113,7 +114,7 @@ class Samples:
 
 
 def _origin_text(origin: str, guesses: Sequence[str]) -> str:
-    if origin == "a guess":
+    if origin == GUESSED:
         return origin
     return f"from {origin}; a guess for {', '.join(guesses)}" if guesses else f"from {origin}"
 

@@ -14,7 +14,7 @@ from trtdebug.model.spec import Tensors
 from trtdebug.runners.tensorrt.conform import Conformed
 
 
-class Lazy(Mapping[str, np.ndarray]):
+class FetchedTensors(Mapping[str, np.ndarray]):
     """Tensors that are fetched when asked for, and not kept. Ask for each once, in running order."""
 
     def __init__(self, names: Sequence[str], fetch: Callable[[str], np.ndarray]) -> None:
@@ -34,7 +34,7 @@ class Lazy(Mapping[str, np.ndarray]):
 
 
 @contextmanager
-def watch(backend: Backend, tensors: Sequence[str]) -> Iterator[Callable[[Tensors], Lazy]]:
+def watch(backend: Backend, tensors: Sequence[str]) -> Iterator[Callable[[Tensors], FetchedTensors]]:
     """Yields a function from one sample's feeds to `tensors`, which are in running order."""
     if backend.kind != "tensorrt":
         model = backend.model
@@ -50,12 +50,12 @@ def watch(backend: Backend, tensors: Sequence[str]) -> Iterator[Callable[[Tensor
         yield partial(_from_engine, runner, tensors)
 
 
-def _on_cpu(backend: Backend, tensors: Sequence[str], constants: Tensors, feeds: Tensors) -> Lazy:
+def _on_cpu(backend: Backend, tensors: Sequence[str], constants: Tensors, feeds: Tensors) -> FetchedTensors:
     stepper = backend.stepper([name for name in tensors if name not in constants], feeds)
     known = {**constants, **feeds}
-    return Lazy(tensors, lambda name: known[name] if name in known else stepper.fetch(name))
+    return FetchedTensors(tensors, lambda name: known[name] if name in known else stepper.fetch(name))
 
 
-def _from_engine(runner: Conformed, tensors: Sequence[str], feeds: Tensors) -> Lazy:
+def _from_engine(runner: Conformed, tensors: Sequence[str], feeds: Tensors) -> FetchedTensors:
     runner.run(feeds, ())  # every output stays on the GPU until it is fetched
-    return Lazy(tensors, runner.fetch)
+    return FetchedTensors(tensors, runner.fetch)

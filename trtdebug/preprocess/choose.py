@@ -12,7 +12,7 @@ import numpy as np
 from trtdebug.errors import InputError
 from trtdebug.files import PathLike
 from trtdebug.model.model import Model
-from trtdebug.preprocess.guess import guess_recipe
+from trtdebug.preprocess.guess import GUESSED, guess_recipe
 from trtdebug.preprocess.layout import ImageInput
 from trtdebug.preprocess.presets import PRESETS
 from trtdebug.preprocess.recipe import RAW_VALUES, STEP_OF, Recipe, Size
@@ -41,7 +41,7 @@ def choose_recipe(
         source = named_recipe(preprocess, target)
     else:
         found, notes = discover(beside, metadata or {}, target)
-        source = (found or Source(guess_recipe(target, model), "a guess")).noting(*notes)
+        source = (found or Source(guess_recipe(target, model), GUESSED)).noting(*notes)
         value_flags = [key for key in flags if STEP_OF[key] == "values"]
         completes_prototxt = found and mean_file and value_flags == ["mean"]
         if value_flags and not completes_prototxt:

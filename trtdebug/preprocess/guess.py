@@ -16,6 +16,9 @@ _KEEP_VALUES = ("Transpose", "Cast", "Identity", "Reshape", "Unsqueeze", "Resize
 # Pixel means and divisors such as 127.5 lie above this, and those for values in 0..1 far below it.
 _PIXEL_SIZED = 50
 
+# The origin of a recipe that nobody stated.
+GUESSED = "a guess"
+
 
 def guess_recipe(target: ImageInput, model: Model | None) -> Recipe:
     recipe = PRESETS[_likeliest_preset(target, model)]

@@ -11,7 +11,7 @@ import numpy as np
 from trtdebug.errors import InputError
 from trtdebug.files import PathLike, refuse_overwrite
 from trtdebug.jobs.backend import Backend
-from trtdebug.jobs.candidate import Plan
+from trtdebug.jobs.candidate import CandidatePlan
 from trtdebug.jobs.case import Case, open_case
 from trtdebug.jobs.drawing.view import View
 from trtdebug.jobs.dump import layers_matching
@@ -91,7 +91,7 @@ class _Layers:
         if side != "engine":
             sides["reference"] = self._watched(Backend(self.case, "onnxruntime"))
         if side != "reference":
-            plan = Plan(self.case, against)
+            plan = CandidatePlan(self.case, against)
             if plan.backend is None:
                 sides["engine" if plan.file else "recorded"] = self._from_file(plan)
             else:
@@ -116,7 +116,7 @@ class _Layers:
             self.report.note("this engine was built to give out these layers, so it may fuse less than yours")
         return values
 
-    def _from_file(self, plan: Plan) -> Tensors:
+    def _from_file(self, plan: CandidatePlan) -> Tensors:
         outputs = _outputs(self.case)
         if not set(self.names) <= set(outputs):
             raise InputError(

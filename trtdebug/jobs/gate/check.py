@@ -11,7 +11,7 @@ from statistics import median
 
 from trtdebug.causes.export import hidden_training_finding
 from trtdebug.errors import InputError
-from trtdebug.jobs.candidate import Candidate, Plan
+from trtdebug.jobs.candidate import Candidate, CandidatePlan
 from trtdebug.jobs.case import open_case
 from trtdebug.jobs.compare import open_candidate, show_trial
 from trtdebug.jobs.gate import precedent
@@ -47,8 +47,8 @@ class Gate:
 
     def __init__(self, check: Check, shard: Shard, jobs: int | None) -> None:
         self.check = check
-        self.case = case = open_case(check.model, check.inputs, check.options)
-        case.keywords = {**check.options, "against": check.against, "atol": check.atol, "rtol": check.rtol}
+        judging = {"against": check.against, "atol": check.atol, "rtol": check.rtol}
+        self.case = case = open_case(check.model, check.inputs or None, check.options, **judging)
         if case.engine_options.backend == "auto" or not (case.engine_options.backend or check.against):
             case.engine_options = replace(case.engine_options, backend="tensorrt")
         self.indices = shard.indices(len(case.samples))
@@ -95,7 +95,7 @@ class Gate:
 
     def judge(self) -> Report:
         case, report = self.case, self._report
-        plan = Plan(case, self.check.against)
+        plan = CandidatePlan(case, self.check.against)
         builds = plan.backend is not None and plan.backend.kind == "tensorrt"
         if self.check.max_latency_ms is not None and not (builds or plan.file):
             raise InputError("max_latency_ms needs a real engine, and this check runs none")

@@ -19,6 +19,9 @@ from trtdebug.runners.tensorrt.driver import load_kernels_lazily
 
 PACKAGES = ("tensorrt", "tensorrt_rtx")
 INSTALL = "run `trtdebug doctor` to see how to install it"
+TOO_OLD_FIX = (
+    "use `trtdebug dump --format trtexec` on another machine, and judge trtexec's output with --against"
+)
 
 # TensorRT's types as NumPy names them. Its own table fails on NumPy 1.24 and lacks BF16.
 NUMPY_TYPES = {
@@ -109,10 +112,6 @@ def load_tensorrt() -> TensorRT:
     except (ImportError, OSError) as error:
         raise SetupError(f"{package} is installed but does not load: {error}", INSTALL) from error
     if not hasattr(getattr(module, "ICudaEngine", None), "num_io_tensors"):
-        raise SetupError(
-            f"{package} {getattr(module, '__version__', '')} is older than 8.5, the first that "
-            "trtdebug drives",
-            "use `trtdebug dump --format trtexec` on another machine, and judge trtexec's output "
-            "with --against",
-        )
+        found = f"{package} {getattr(module, '__version__', '')}"
+        raise SetupError(f"{found} is older than 8.5, the first that trtdebug drives", TOO_OLD_FIX)
     return TensorRT(module)
