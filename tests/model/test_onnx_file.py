@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import onnx
 import pytest
@@ -12,14 +14,14 @@ from trtdebug.model.load import ModelOptions, load_model
 from trtdebug.model.spec import split_shape
 from trtdebug.runners.onnx_runtime import OnnxRuntime
 
+TEXT = "(float[n, 32] x) => (float[n, 32] y) { h = MatMul(x, w)\n r = Relu(h)\n y = Add(r, b) }"
 WEIGHT = graphs.noise(32, 32)
 X = {"x": graphs.noise(2, 32, seed=1)}
 
 
 @pytest.fixture
 def path(tmp_path):
-    text = "(float[n, 32] x) => (float[n, 32] y) { h = MatMul(x, w)\n r = Relu(h)\n y = Add(r, b) }"
-    return graphs.save(tmp_path / "model.onnx", text, w=WEIGHT, b=1.0)
+    return graphs.save(tmp_path / "model.onnx", TEXT, w=WEIGHT, b=1.0)
 
 
 def run(path, **options):
@@ -42,10 +44,14 @@ def test_a_saved_model_is_the_one_that_was_read(path, tmp_path):
     onnx_file.write_onnx(load_model(path), tmp_path / "copy.onnx")
     copy = onnx.load(str(tmp_path / "copy.onnx"))
     onnx.checker.check_model(copy, full_check=True)
-    np.testing.assert_array_equal(
-        {t.name: numpy_helper.to_array(t) for t in copy.graph.initializer}["w"], WEIGHT
-    )
-    assert load_model(tmp_path / "copy.onnx").digest == load_model(tmp_path / "copy.onnx").copy().digest
+    weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in copy.graph.initializer}
+    np.testing.assert_array_equal(weights["w"], WEIGHT)
+
+
+def test_the_digest_follows_the_weights_and_not_the_path(path, tmp_path):
+    moved = shutil.copy(path, tmp_path / "moved.onnx")
+    changed = graphs.save(tmp_path / "changed.onnx", TEXT, w=WEIGHT * 2, b=1.0)
+    assert load_model(moved).digest == load_model(path).digest != load_model(changed).digest
 
 
 def test_weights_past_the_limit_go_beside_the_model(path, tmp_path, monkeypatch):
@@ -91,6 +97,12 @@ def test_the_graph_is_cut_at_nodes_or_tensors(path):
     with pytest.raises(InputError, match="no tensor or node called hh") as error:
         run(path, output=["hh"])
     assert "did you mean h" in error.value.fix
+
+
+def test_an_input_that_is_only_a_shape_is_refused(path):
+    with pytest.raises(InputError, match="name of a tensor or node is missing") as error:
+        run(path, input=["2x32"])
+    assert "--shape" in error.value.fix
 
 
 def test_nodes_out_of_order_and_without_names_are_mended(path):

@@ -33,9 +33,9 @@ def test_ranged_rounding_is_a_cast_to_fp16(identity, values):
     with np.errstate(over="ignore", invalid="ignore"):
         cast = values.astype(np.float16).astype(np.float32)
         # A tie may go either way.
-        assert (
-            (got == cast) | (np.abs(got - values) <= np.abs(cast - values)) | (np.abs(values) == 65520)
-        ).all()
+        as_near = np.abs(got - values) <= np.abs(cast - values)
+    tied_with_infinity = np.abs(values) == 65520
+    assert ((got == cast) | as_near | tied_with_infinity).all()
 
 
 @given(ANY_FLOATS, st.integers(0, 5))
@@ -78,6 +78,13 @@ def test_arithmetic_on_shapes_is_not_rounded(tmp_path):
         assert Emulated(variant, "fp16").run({"x": graphs.noise(4099)})["y"].shape == (4097,)
 
 
+def test_int8_leaves_a_product_of_integers_alone(tmp_path):
+    text = "(int32[2, 4] x) => (int32[2, 4] y) { y = MatMul(x, w) }"
+    x, w = np.arange(8, dtype=np.int32).reshape(2, 4), np.arange(1000, 1016, dtype=np.int32).reshape(4, 4)
+    model = load_model(graphs.save(tmp_path / "integers.onnx", text, w=w))
+    np.testing.assert_array_equal(Emulated(model, "int8").run({"x": x})["y"], x @ w)
+
+
 def test_rounding_reaches_into_control_flow(tmp_path):
     text = """(float[64] x, bool flag) => (float[64] y) {
         h = Mul(x, third)
@@ -105,7 +112,5 @@ def test_a_converted_graph_computes_what_its_emulation_does(examples, tmp_path):
         onnx.checker.check_model(str(tmp_path / f"{name}.onnx"), full_check=True)
         saved = load_model(tmp_path / f"{name}.onnx")
         assert (saved.inputs, saved.outputs) == (model.inputs, model.outputs)
-        assert (
-            relative_error(emulated.run(feeds)["logits"], Emulated(saved, "tf32").run(feeds)["logits"])
-            < limit
-        )
+        from_file = Emulated(saved, "tf32").run(feeds)
+        assert relative_error(emulated.run(feeds)["logits"], from_file["logits"]) < limit

@@ -1,1 +1,1 @@
-"""Loading and editing models. Every format becomes ONNX at the door."""
+"""Loading and editing models. Every format is converted to ONNX as it is loaded."""

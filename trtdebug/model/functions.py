@@ -11,7 +11,7 @@ from trtdebug.text import count
 
 
 def inlined(model: Model) -> Model:
-    """Only then can those nodes be rounded, converted, named in a finding and kept in FP32."""
+    """A model with no functions, so that each node can be rounded, named in a finding and kept in FP32."""
     if not model.proto.functions:
         return model
     flat = model.copy()

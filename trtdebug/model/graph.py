@@ -1,4 +1,4 @@
-"""Finding one's way around an ONNX graph."""
+"""Queries and small edits on an ONNX graph: its nodes, its tensors, and what connects them."""
 
 from __future__ import annotations
 
@@ -7,6 +7,25 @@ from typing import Any, Container, Iterable, Iterator
 
 import onnx
 from onnx import AttributeProto, GraphProto, NodeProto, helper
+
+STANDARD_DOMAINS = ("", "ai.onnx")
+
+
+def input_names(graph: GraphProto) -> list[str]:
+    return [value.name for value in graph.input]
+
+
+def output_names(graph: GraphProto) -> list[str]:
+    return [value.name for value in graph.output]
+
+
+def initializers(graph: GraphProto) -> dict[str, onnx.TensorProto]:
+    return {tensor.name: tensor for tensor in graph.initializer}
+
+
+def element_type(value: onnx.ValueInfoProto) -> int:
+    """A `TensorProto` type code, which is 0 if the type is unknown or is not a tensor's."""
+    return value.type.tensor_type.elem_type
 
 
 def subgraphs(node: NodeProto) -> list[GraphProto]:
@@ -24,12 +43,18 @@ def all_nodes(graph: GraphProto) -> Iterator[NodeProto]:
     return (node for scope in all_graphs(graph) for node in scope.node)
 
 
-def all_tensors(graph: GraphProto, initializers: bool = True) -> Iterator[onnx.TensorProto]:
-    """Every constant, in attributes and subgraphs too; `initializers` includes the outermost graph's own."""
-    for scope in all_graphs(graph):
-        if initializers or scope is not graph:
-            yield from scope.initializer
-        yield from (a.t for node in scope.node for a in node.attribute if a.type == AttributeProto.TENSOR)
+def all_tensors(graph: GraphProto) -> Iterator[onnx.TensorProto]:
+    """Every constant, in attributes and subgraphs too."""
+    yield from graph.initializer
+    yield from nested_tensors(graph)
+
+
+def nested_tensors(graph: GraphProto) -> Iterator[onnx.TensorProto]:
+    """The constants in attributes and subgraphs, without the graph's own initializers."""
+    for node in graph.node:
+        yield from (a.t for a in node.attribute if a.type == AttributeProto.TENSOR)
+        for inner in subgraphs(node):
+            yield from all_tensors(inner)
 
 
 def refill(repeated: Any, items: Iterable[Any]) -> None:
@@ -40,10 +65,10 @@ def refill(repeated: Any, items: Iterable[Any]) -> None:
 
 
 def rename(graph: GraphProto, old: str, new: str) -> None:
-    """In every node that reads or writes the tensor."""
+    """Rename a tensor in every node that reads or writes it."""
     for node in all_nodes(graph):
-        for ends in (node.input, node.output):
-            ends[:] = [new if name == old else name for name in ends]
+        for names in (node.input, node.output):
+            names[:] = [new if name == old else name for name in names]
 
 
 def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
@@ -52,19 +77,22 @@ def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
 
 def given_names(graph: GraphProto) -> set[str]:
     """The tensors that a graph has before any node runs."""
-    names = {value.name for value in graph.input} | {tensor.name for tensor in graph.initializer}
-    return names | {sparse.values.name for sparse in graph.sparse_initializer}
+    sparse = (tensor.values.name for tensor in graph.sparse_initializer)
+    return {*input_names(graph), *initializers(graph), *sparse}
 
 
 def reads(node: NodeProto) -> list[str]:
     """The tensors that a node needs, with those that its subgraphs take from outside."""
     names = [name for name in node.input if name]
     for inner in subgraphs(node):
-        own = given_names(inner)
-        own.update(name for step in inner.node for name in step.output)
-        used = [*(name for step in inner.node for name in reads(step)), *(v.name for v in inner.output)]
-        names += [name for name in used if name not in own]
+        own = {*given_names(inner), *producers(inner)}
+        names += [name for name in used_names(inner) if name not in own]
     return list(dict.fromkeys(names))
+
+
+def used_names(graph: GraphProto) -> list[str]:
+    """The tensors that a graph's nodes read, and then its outputs."""
+    return [name for node in graph.node for name in reads(node)] + output_names(graph)
 
 
 def producers(graph: GraphProto) -> dict[str, NodeProto]:
@@ -88,21 +116,25 @@ def ancestors(made_by: dict[str, NodeProto], outputs: Iterable[str], stop: Conta
     entered: set[str] = set()
     stack = [(made_by[name], False) for name in reversed(list(outputs)) if name in made_by]
     while stack:
-        node, ready = stack.pop()
-        if ready:
+        node, inputs_done = stack.pop()
+        if inputs_done:
             done[node.name] = node
         elif node.name not in done:
             if node.name in entered:
                 raise ValueError(f"node {node.name} depends on its own output")
             entered.add(node.name)
             stack.append((node, True))
-            stack += [(made_by[n], False) for n in reversed(reads(node)) if n in made_by and n not in stop]
+            needed = [name for name in reads(node) if name in made_by and name not in stop]
+            stack += [(made_by[name], False) for name in reversed(needed)]
     return list(done.values())
 
 
 def data_tensors(graph: GraphProto, outer: Iterable[str] = ()) -> set[str]:
-    """The tensors that depend on the inputs' values, and not only on constants and shapes."""
-    data = {*outer, *(value.name for value in graph.input)}
+    """The tensors that depend on the inputs' values, and not only on constants and shapes.
+
+    For a subgraph, `outer` gives those of the graph around it.
+    """
+    data = {*outer, *input_names(graph)}
     for node in graph.node:
         if node.op_type not in ("Shape", "Size") and not data.isdisjoint(reads(node)):
             data.update(name for name in node.output if name)
@@ -116,10 +148,9 @@ def inferred(proto: onnx.ModelProto) -> dict[str, onnx.ValueInfoProto]:
         proto = onnx.shape_inference.infer_shapes(proto, data_prop=True)
     known = {}
     for scope in all_graphs(proto.graph):
-        known.update(
-            {t.name: helper.make_tensor_value_info(t.name, t.data_type, t.dims) for t in scope.initializer}
-        )
-        known.update(
-            {v.name: v for v in (*scope.value_info, *scope.input, *scope.output) if v.HasField("type")}
-        )
+        for tensor in scope.initializer:
+            known[tensor.name] = helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
+        for value in (*scope.value_info, *scope.input, *scope.output):
+            if value.HasField("type"):
+                known[value.name] = value
     return known

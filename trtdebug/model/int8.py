@@ -7,20 +7,22 @@ from typing import Any, Collection, Mapping
 import numpy as np
 from onnx import GraphProto, NodeProto
 
-from trtdebug.model.graph import attribute, data_tensors, producers, refill
+from trtdebug.model.graph import attribute, data_tensors, initializers, producers, refill
 from trtdebug.model.model import Model
 from trtdebug.model.names import Names
 from trtdebug.model.opset import at_least_opset
 
-TOP = 127
+TOP = 127  # a tensor's scale is its largest magnitude over this
+SMALLEST_RANGE = 1e-30  # gives a tensor of zeros a scale that can be divided by
 
 _WEIGHTED = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
 _POOLS = {"AveragePool", "GlobalAveragePool"}
 
 
 def quantised_inputs(graph: GraphProto, data: Collection[str]) -> dict[str, list[int]]:
-    """For each node that reads INT8, the positions of those inputs."""
-    made_by, found = producers(graph), {}
+    """For each node that reads INT8, the positions of those inputs. `data` is from `data_tensors`."""
+    convolved = {name for name, node in producers(graph).items() if node.op_type == "Conv"}
+    found = {}
     for node in graph.node:
         if not node.input or node.input[0] not in data:
             continue
@@ -30,9 +32,10 @@ def quantised_inputs(graph: GraphProto, data: Collection[str]) -> dict[str, list
             found[node.name] = [0]
         elif node.op_type == "Add" and node.input[1] in data:
             # A residual sum is fused into one convolution, and reads its other branch from memory.
-            fused = [i for i in (0, 1) if getattr(made_by.get(node.input[i]), "op_type", "") == "Conv"]
-            if fused:
-                found[node.name] = [1 - fused[0]]
+            if node.input[0] in convolved:
+                found[node.name] = [1]
+            elif node.input[1] in convolved:
+                found[node.name] = [0]
     return found
 
 
@@ -46,7 +49,8 @@ def channel_axis(node: NodeProto, rank: int) -> int:
 def weight_scales(values: np.ndarray, axis: int) -> np.ndarray:
     """The scale of each output channel, shaped to multiply the weight."""
     others = tuple(i for i in range(values.ndim) if i != axis)
-    return np.maximum(np.abs(values).max(axis=others, keepdims=True), np.float32(1e-30)) / np.float32(TOP)
+    largest = np.abs(values).max(axis=others, keepdims=True)
+    return np.maximum(largest, np.float32(SMALLEST_RANGE)) / np.float32(TOP)
 
 
 def round_weight(values: np.ndarray, axis: int) -> np.ndarray:
@@ -55,34 +59,48 @@ def round_weight(values: np.ndarray, axis: int) -> np.ndarray:
 
 
 def with_qdq(model: Model, scales: Mapping[str, float], keep: Collection[str] = ()) -> Model:
-    """Explicit quantisation, the only INT8 that a strongly typed TensorRT knows."""
+    """A copy with explicit quantisation, the only INT8 that a strongly typed TensorRT knows.
+
+    A node stays in float if it is in `keep`, or if one of its inputs has no scale.
+    """
     model = at_least_opset(model, 13)  # for scales by channel
-    graph, names = model.graph, Names(model.graph)
-    constants = {tensor.name: tensor for tensor in graph.initializer}
-    places = quantised_inputs(graph, data_tensors(graph))
-    nodes: list[NodeProto] = []
-    rounded: dict[str, str] = {}
-
-    def pair(name: str, scale: np.ndarray, **axis: Any) -> str:
-        settings = [
-            model.add_constant(names.fresh(f"{name}/scale"), scale),
-            model.add_constant(names.fresh(f"{name}/zero"), np.zeros(scale.shape, np.int8)),
-        ]
-        steps = names.add(nodes, "QuantizeLinear", name, *settings, **axis)
-        return names.add(nodes, "DequantizeLinear", steps, *settings, **axis)
-
+    graph, writer = model.graph, _QdqWriter(model, scales)
+    int8_inputs = quantised_inputs(graph, data_tensors(graph))
     for node in graph.node:
-        wanted = [] if node.name in keep else places.get(node.name, [])
-        if all(node.input[place] in scales or node.input[place] in constants for place in wanted):
-            for place in wanted:
-                name = node.input[place]
-                if name in constants:
-                    values = model.constant(constants[name])
-                    axis = channel_axis(node, values.ndim)
-                    rounded[name] = pair(name, weight_scales(values, axis).reshape(-1), axis=axis)
-                elif name not in rounded:
-                    rounded[name] = pair(name, np.array(scales[name], np.float32))
-                node.input[place] = rounded[name]
-        nodes.append(node)
-    refill(graph.node, nodes)
+        positions = [] if node.name in keep else int8_inputs.get(node.name, [])
+        if all(writer.can_quantise(node.input[position]) for position in positions):
+            for position in positions:
+                node.input[position] = writer.quantised(node.input[position], node)
+        writer.nodes.append(node)
+    refill(graph.node, writer.nodes)
     return model
+
+
+class _QdqWriter:
+    """Appends Q/DQ pairs to `nodes`, and their scales to the model."""
+
+    def __init__(self, model: Model, scales: Mapping[str, float]) -> None:
+        self.nodes: list[NodeProto] = []
+        self._model, self._scales = model, scales
+        self._names, self._constants = Names(model.graph), initializers(model.graph)
+        self._activations: dict[str, str] = {}  # all readers of an activation share one pair
+
+    def can_quantise(self, name: str) -> bool:
+        return name in self._scales or name in self._constants
+
+    def quantised(self, name: str, reader: NodeProto) -> str:
+        if name in self._constants:
+            values = self._model.constant(self._constants[name])
+            axis = channel_axis(reader, values.ndim)
+            return self._pair(name, weight_scales(values, axis).reshape(-1), axis=axis)
+        if name not in self._activations:
+            self._activations[name] = self._pair(name, np.array(self._scales[name], np.float32))
+        return self._activations[name]
+
+    def _pair(self, name: str, scale: np.ndarray, **attributes: Any) -> str:
+        scale_and_zero = [
+            self._model.add_constant(self._names.fresh(f"{name}/scale"), scale),
+            self._model.add_constant(self._names.fresh(f"{name}/zero"), np.zeros(scale.shape, np.int8)),
+        ]
+        integers = self._names.add(self.nodes, "QuantizeLinear", name, *scale_and_zero, **attributes)
+        return self._names.add(self.nodes, "DequantizeLinear", integers, *scale_and_zero, **attributes)

@@ -1,4 +1,4 @@
-"""The door: any model file comes in, and a tidy ONNX model comes out."""
+"""Loads a model file of any supported format as an ONNX model."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from trtdebug.errors import InputError
 from trtdebug.files import PathLike, existing_file
 from trtdebug.model.cut import cut
 from trtdebug.model.formats import KINDS, content_kind, model_format, named_kind
-from trtdebug.model.graph import all_nodes
+from trtdebug.model.graph import all_nodes, initializers
 from trtdebug.model.model import Model
 from trtdebug.model.onnx_file import read_onnx
 from trtdebug.model.spec import split_shape
@@ -36,6 +36,7 @@ class ModelOptions:
 
     @property
     def starts(self) -> Starts:
+        """Each `--input`'s name, and its shape if one was given."""
         return dict(split_shape(text) for text in self.input)
 
 
@@ -58,7 +59,7 @@ def model_kind(path: PathLike, options: ModelOptions) -> str:
     named, content = named_kind(file), content_kind(file)
     if named and content and named != content:
         raise InputError(
-            f"{file}: holds {KINDS[content][1]}, although it is named as {KINDS[named][1]}",
+            f"{file}: holds {KINDS[content].title}, although it is named as {KINDS[named].title}",
             "check that the files were not swapped, or rename it",
         )
     kind = named or content
@@ -66,16 +67,16 @@ def model_kind(path: PathLike, options: ModelOptions) -> str:
         raise InputError(f"{file}: is cut short, or is not an ONNX, Caffe, UFF or TensorFlow model")
     if kind == "saved-model":
         flags = command_line("--saved-model", file.parent, "--output", "model.onnx")
-        raise InputError(f"{file}: is {KINDS[kind][1]}, not a frozen graph", f"{_FREEZE} {flags}")
+        raise InputError(f"{file}: is {KINDS[kind].title}, not a frozen graph", f"{_FREEZE} {flags}")
     if kind == "graph-text":
-        raise InputError(f"{file}: is {KINDS[kind][1]}", "write it as a binary .pb, with as_text=False")
-    if options.weights is not None and KINDS[kind][0] != "caffe":
-        raise InputError(f"{file}: is {KINDS[kind][1]}, and --weights is only for a Caffe prototxt")
+        raise InputError(f"{file}: is {KINDS[kind].title}", "write it as a binary .pb, with as_text=False")
+    if options.weights is not None and KINDS[kind].format != "caffe":
+        raise InputError(f"{file}: is {KINDS[kind].title}, and --weights is only for a Caffe prototxt")
     return kind
 
 
 def import_model(file: Path, kind: str, options: ModelOptions) -> Imported:
-    """Convert a model that is not ONNX. Obstacles are returned, not raised."""
+    """Convert a model that is not ONNX. What cannot be converted is listed in the result, not raised."""
     if kind == "caffemodel":
         raise InputError(
             f"{file}: holds only Caffe's weights",
@@ -105,28 +106,37 @@ def _caffe_weights(options: ModelOptions) -> Path | None:
     file = existing_file(options.weights)
     kind = content_kind(file)
     if kind not in (None, "caffemodel"):
-        raise InputError(f"{file}: is {KINDS[kind][1]}, and --weights takes a .caffemodel")
+        raise InputError(f"{file}: is {KINDS[kind].title}, and --weights takes a .caffemodel")
     return file
 
 
 def _load_onnx(file: Path, options: ModelOptions) -> Model:
     model = read_onnx(file)
     try:
-        _check_readable(model)
+        _check_names(model)
+        _check_constants(model)
         tidy(model)
     except ValueError as error:
         raise InputError(f"{file}: the graph is broken: {error}") from error
-    return cut(model, options.starts, options.output) if options.input or options.output else model
+    if options.input or options.output:
+        return cut(model, options.starts, options.output)
+    return model
 
 
-def _check_readable(model: Model) -> None:
-    """Protobuf hands over a name that is not UTF-8 as bytes, and ONNX checks no tensor's size."""
+def _check_names(model: Model) -> None:
+    """Protobuf hands over a name that is not UTF-8 as bytes, with no error."""
     graph = model.graph
-    names = [model.proto.producer_name, *(value.name for value in (*graph.input, *graph.output))]
-    names += [axis.dim_param for v in (*graph.input, *graph.output) for axis in v.type.tensor_type.shape.dim]
-    names += [text for n in all_nodes(graph) for text in (n.name, n.op_type, n.domain, *n.input, *n.output)]
-    if not all(isinstance(name, str) for name in (*names, *(tensor.name for tensor in graph.initializer))):
+    names = [model.proto.producer_name, *initializers(graph)]
+    for value in (*graph.input, *graph.output):
+        names += [value.name, *(axis.dim_param for axis in value.type.tensor_type.shape.dim)]
+    for node in all_nodes(graph):
+        names += [node.name, node.op_type, node.domain, *node.input, *node.output]
+    if not all(isinstance(name, str) for name in names):
         raise ValueError("a name in it is not UTF-8 text")
-    for tensor in graph.initializer:
+
+
+def _check_constants(model: Model) -> None:
+    """Reading a small constant raises ValueError if its data does not fill its shape."""
+    for tensor in model.graph.initializer:
         if tensor.data_type in DTYPES and tensor.name not in model.weights:
             model.constant(tensor)

@@ -10,17 +10,20 @@ from trtdebug.model.graph import all_graphs, given_names
 
 
 class Names:
+    """Hands out names that nothing in the graph or its subgraphs has yet."""
+
     def __init__(self, graph: onnx.GraphProto) -> None:
         self._taken: set[str] = set()
         for scope in all_graphs(graph):
             self._taken.update(given_names(scope), (node.name for node in scope.node))
             self._taken.update(name for node in scope.node for name in node.output)
 
-    def fresh(self, wish: str) -> str:
-        name, number = wish, 1
+    def fresh(self, base: str) -> str:
+        """`base`, with a number after it if that name is taken."""
+        name, number = base, 1
         while name in self._taken:
             number += 1
-            name = f"{wish}{number}"
+            name = f"{base}{number}"
         self._taken.add(name)
         return name
 

@@ -1,4 +1,7 @@
-"""Converts a graph to FP16 or BF16, which is how a strongly typed TensorRT is told to use them."""
+"""Converts a graph to FP16 or BF16, which is how a strongly typed TensorRT is told to use them.
+
+Here and elsewhere in this package, "narrow" means FP16 or BF16, and "wide" means FP32.
+"""
 
 from __future__ import annotations
 
@@ -8,10 +11,21 @@ from typing import Collection
 from onnx import NodeProto, TensorProto, defs
 
 from trtdebug.model.floats import bfloat16_bits, to_half
-from trtdebug.model.graph import data_tensors, reads, refill, rename, subgraphs
+from trtdebug.model.graph import (
+    STANDARD_DOMAINS,
+    data_tensors,
+    element_type,
+    initializers,
+    input_names,
+    output_names,
+    reads,
+    refill,
+    rename,
+    subgraphs,
+)
 from trtdebug.model.model import Model
 from trtdebug.model.names import Names
-from trtdebug.model.precision import element_types, value_inputs
+from trtdebug.model.precision import element_types, value_inputs, value_operands
 from trtdebug.model.widen import NARROW, widen
 
 # These fix their result's type in an attribute, or have no narrow kernel in TensorRT.
@@ -30,33 +44,32 @@ def narrow(model: Model, precision: str, keep: Collection[str] = ()) -> Model:
 
     Control flow, plugins and the arithmetic on shapes stay in FP32.
     """
-    narrowed = _Narrower(widen(model), precision, keep).finish()
-    _restore_ends(narrowed, model)
+    narrowed = _Narrower(widen(model), precision, keep).converted_model()
+    _restore_io_types(narrowed, model)
     return narrowed
 
 
-def _restore_ends(narrowed: Model, original: Model) -> None:
-    """Give back the narrow inputs and outputs that widening took from a model."""
+def _restore_io_types(narrowed: Model, original: Model) -> None:
+    """In place. Widening made the original's narrow inputs and outputs FP32, and Casts give them back."""
     graph, names = narrowed.graph, Names(narrowed.graph)
+    inputs, constants = input_names(graph), initializers(graph)
+    old_types = {value.name: element_type(value) for value in (*original.graph.input, *original.graph.output)}
+    for value in (*graph.input, *graph.output):
+        value.type.tensor_type.elem_type = old_types[value.name]
     before: list[NodeProto] = []
     after: list[NodeProto] = []
-    inputs = {value.name for value in graph.input}
-    constants = {tensor.name: tensor for tensor in graph.initializer}
-    restored = set()  # an output can be an input too
-    for value, old in zip((*graph.input, *graph.output), (*original.graph.input, *original.graph.output)):
-        code = value.type.tensor_type.elem_type = old.type.tensor_type.elem_type
-        if code not in NARROW or value.name in restored:
+    for name, code in old_types.items():
+        if code not in NARROW:
             continue
-        restored.add(value.name)
-        inner = names.fresh(f"{value.name}/fp32")
-        rename(graph, value.name, inner)
-        if value.name in constants:
-            constants[value.name].CopyFrom(narrowed.store(inner, narrowed.constant(constants[value.name])))
-            narrowed.weights.pop(value.name, None)
-        if value.name in inputs:
-            names.add(before, "Cast", value.name, output=inner, to=TensorProto.FLOAT)
+        inner = names.fresh(f"{name}/fp32")
+        rename(graph, name, inner)
+        if name in constants:
+            constants[name].CopyFrom(narrowed.store(inner, narrowed.constant(constants[name])))
+            narrowed.weights.pop(name, None)
+        if name in inputs:
+            names.add(before, "Cast", name, output=inner, to=TensorProto.FLOAT)
         else:
-            names.add(after, "Cast", inner, output=value.name, to=code)
+            names.add(after, "Cast", inner, output=name, to=code)
     refill(graph.node, [*before, *graph.node, *after])
 
 
@@ -67,13 +80,13 @@ def narrowable(model: Model) -> list[str]:
 
 
 def _can_narrow(node: NodeProto, opset: int, types: dict[str, int], data: Collection[str]) -> bool:
-    values = [node.input[place] for place in value_inputs(node) if node.input[place]]
+    values = [name for name in value_operands(node) if name]
     return (
-        node.domain in ("", "ai.onnx")
+        node.domain in STANDARD_DOMAINS
         and node.op_type not in _ALWAYS_WIDE
         and any(name in data for name in node.output)
         and any(types.get(name) == TensorProto.FLOAT for name in values)
-        and all(types.get(name) for name in (*values, *node.output) if name)
+        and all(types.get(name) for name in (*values, *node.output) if name)  # every type is known
         and _takes_half(node.op_type, opset)
     )
 
@@ -88,59 +101,71 @@ def _takes_half(op: str, opset: int) -> bool:
 
 
 class _Narrower:
+    """Edits an FP32 model in place, with a Cast wherever a narrow node meets a wide one."""
+
     def __init__(self, model: Model, precision: str, keep: Collection[str]) -> None:
+        graph = model.graph
         self.model, self.precision = model, precision
         self.code = next(code for code, name in NARROW.items() if name == precision)
         self.chosen = set(narrowable(model)).difference(keep)
         self.floats = {name for name, code in element_types(model).items() if code == TensorProto.FLOAT}
-        self.constants = {tensor.name: tensor for tensor in model.graph.initializer}
-        self.names = Names(model.graph)
+        # Outputs, and what a subgraph takes from outside, are found by name and so must stay FP32.
+        self.stay_wide = set(output_names(graph))
+        self.stay_wide.update(name for node in graph.node if subgraphs(node) for name in reads(node))
+        self.constants = initializers(graph)
+        self.names = Names(graph)
         self.nodes: list[NodeProto] = []
-        self.narrow: dict[str, str] = {}  # a tensor's narrow form
-        self.wide: dict[str, str] = {}  # its FP32 form, where the tensor itself is now narrow
+        self.narrow_form: dict[str, str] = {}  # a tensor that is now narrow itself is its own narrow form
+        self.wide_form: dict[str, str] = {}  # only for such tensors
 
-    def finish(self) -> Model:
+    def converted_model(self) -> Model:
         graph = self.model.graph
-        # Outputs, and what a subgraph takes from outside, are known by name and so must stay FP32.
-        pinned = {value.name for value in graph.output}
-        pinned.update(name for node in graph.node if subgraphs(node) for name in reads(node))
         for node in graph.node:
-            values = value_inputs(node) if node.name in self.chosen else ()
-            for place, name in enumerate(node.input):
-                if name in self.floats:
-                    node.input[place] = self.as_narrow(name) if place in values else self.as_wide(name)
+            self.cast_inputs(node)
             self.nodes.append(node)
-            for place, name in enumerate(node.output):
-                if node.name in self.chosen and name in self.floats:
-                    self.narrow[name] = name
-                    if name in pinned:
-                        node.output[place] = self.narrow[name] = self.names.fresh(f"{name}/{self.precision}")
-                        self.names.add(
-                            self.nodes, "Cast", self.narrow[name], output=name, to=TensorProto.FLOAT
-                        )
+            if node.name in self.chosen:
+                self.narrow_outputs(node)
         refill(graph.node, self.nodes)
         del graph.value_info[:]
         self.model.drop_unused_constants()
         return self.model
 
+    def cast_inputs(self, node: NodeProto) -> None:
+        narrowed = value_inputs(node) if node.name in self.chosen else ()
+        for position, name in enumerate(node.input):
+            if name in self.floats:
+                node.input[position] = self.as_narrow(name) if position in narrowed else self.as_wide(name)
+
+    def narrow_outputs(self, node: NodeProto) -> None:
+        for position, name in enumerate(node.output):
+            if name not in self.floats:
+                continue
+            if name in self.stay_wide:
+                node.output[position] = self.names.fresh(f"{name}/{self.precision}")
+                self.names.add(self.nodes, "Cast", node.output[position], output=name, to=TensorProto.FLOAT)
+            self.narrow_form[name] = node.output[position]
+
     def as_wide(self, name: str) -> str:
-        if self.narrow.get(name) == name and name not in self.wide:
-            self.wide[name] = self.names.add(self.nodes, "Cast", name, to=TensorProto.FLOAT)
-        return self.wide.get(name, name)
+        if self.narrow_form.get(name) != name:
+            return name
+        if name not in self.wide_form:
+            self.wide_form[name] = self.names.add(self.nodes, "Cast", name, to=TensorProto.FLOAT)
+        return self.wide_form[name]
 
     def as_narrow(self, name: str) -> str:
-        if name not in self.narrow:
+        if name not in self.narrow_form:
             if name in self.constants:
-                self.narrow[name] = self.constant(self.constants[name])
+                self.narrow_form[name] = self.add_narrow_constant(self.constants[name])
             else:
-                self.narrow[name] = self.names.add(self.nodes, "Cast", name, to=self.code)
-        return self.narrow[name]
+                self.narrow_form[name] = self.names.add(self.nodes, "Cast", name, to=self.code)
+        return self.narrow_form[name]
 
-    def constant(self, tensor: TensorProto) -> str:
-        name, initializers = self.names.fresh(f"{tensor.name}/{self.precision}"), self.model.graph.initializer
+    def add_narrow_constant(self, tensor: TensorProto) -> str:
+        name = self.names.fresh(f"{tensor.name}/{self.precision}")
         if self.precision == "fp16":
-            initializers.append(self.model.derive(name, tensor, to_half, "float16"))
+            narrowed = self.model.derive(name, tensor, to_half, "float16")
         else:
-            bits = bfloat16_bits(self.model.constant(tensor))
-            initializers.add(name=name, dims=tensor.dims, data_type=self.code, raw_data=bits.tobytes())
+            data = bfloat16_bits(self.model.constant(tensor)).tobytes()
+            narrowed = TensorProto(name=name, dims=tensor.dims, data_type=self.code, raw_data=data)
+        self.model.graph.initializer.append(narrowed)
         return name

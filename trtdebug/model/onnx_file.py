@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import mmap
 from pathlib import Path
-from typing import BinaryIO, Iterator
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import onnx
@@ -14,11 +14,10 @@ from onnx import TensorProto
 
 from trtdebug.errors import InputError
 from trtdebug.files import PathLike, atomic, refuse_overwrite
-from trtdebug.model import weights as store
-from trtdebug.model.graph import all_tensors
+from trtdebug.model.graph import nested_tensors, refill
 from trtdebug.model.model import Model
-from trtdebug.model.weights import Stored
-from trtdebug.model.wire import field_head, fields
+from trtdebug.model.weights import DTYPES, INLINE_BYTES, Stored, Weight, placeholder, read
+from trtdebug.model.wire import Field, field_head, fields
 
 # Field numbers of ModelProto.graph, GraphProto.initializer and TensorProto.raw_data.
 _GRAPH, _INITIALIZER, _RAW_DATA = 7, 5, 9
@@ -28,22 +27,32 @@ MAX_INLINE_BYTES = 1900 << 20
 _PIECE_BYTES = 4 << 20
 
 
+class _Span(NamedTuple):
+    """Where a tensor's bytes lie."""
+
+    path: Path
+    offset: int
+    length: int
+
+    def read(self) -> bytes:
+        with self.path.open("rb") as file:
+            file.seek(self.offset)
+            return file.read(self.length)
+
+
 def read_onnx(path: Path) -> Model:
+    """The large initializers stay in their file until they are needed."""
     model = Model(onnx.ModelProto(), path=path, files=[path])
     try:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            for part in fields(data, 0, len(data)):
-                if part.number != _GRAPH:
-                    model.proto.MergeFromString(data[part.start : part.end])
-                    continue
-                for item in fields(data, part.body, part.end):
-                    if item.number == _INITIALIZER:
-                        model.graph.initializer.append(_initializer(model, data, item.body, item.end))
-                    else:
-                        model.graph.MergeFromString(data[item.start : item.end])
-        for tensor in all_tensors(model.graph, initializers=False):
+            for field in fields(data, 0, len(data)):
+                if field.number == _GRAPH:
+                    _read_graph(model, data, field)
+                else:
+                    model.proto.MergeFromString(data[field.start : field.end])
+        for tensor in nested_tensors(model.graph):
             if tensor.data_location == TensorProto.EXTERNAL:
-                _fill(tensor, *_external(model, tensor))
+                _embed(tensor, _external_span(model, tensor))
     except (DecodeError, ValueError) as error:
         raise InputError(
             f"{path}: is cut short or is not an ONNX model ({error})", "export or download it again"
@@ -53,31 +62,41 @@ def read_onnx(path: Path) -> Model:
     return model
 
 
-def _initializer(model: Model, data: mmap.mmap, start: int, end: int) -> TensorProto:
-    tensor, place = TensorProto(), None
-    for part in fields(data, start, end):
-        if part.number == _RAW_DATA:
-            place = model.path, part.body, part.end - part.body
+def _read_graph(model: Model, data: mmap.mmap, graph: Field) -> None:
+    for field in fields(data, graph.body, graph.end):
+        if field.number == _INITIALIZER:
+            model.graph.initializer.append(_read_initializer(model, data, field))
         else:
-            tensor.MergeFromString(data[part.start : part.end])
+            model.graph.MergeFromString(data[field.start : field.end])
+
+
+def _read_initializer(model: Model, data: mmap.mmap, initializer: Field) -> TensorProto:
+    """The tensor itself if it is small, and otherwise a placeholder for an entry of `model.weights`."""
+    tensor, span = TensorProto(), None
+    for field in fields(data, initializer.body, initializer.end):
+        if field.number == _RAW_DATA:
+            span = _Span(model.path, field.body, field.end - field.body)
+        else:
+            tensor.MergeFromString(data[field.start : field.end])
     if tensor.data_location == TensorProto.EXTERNAL:
-        place = _external(model, tensor)
-    if place is None:
-        large = tensor.data_type in store.DTYPES and math.prod(tensor.dims) > store.INLINE_BYTES
+        span = _external_span(model, tensor)
+    if span is None:  # its values are in a typed field, such as float_data, and are already parsed
+        large = tensor.data_type in DTYPES and math.prod(tensor.dims) > INLINE_BYTES
         return model.store(tensor.name, model.constant(tensor)) if large else tensor
-    path, offset, length = place
-    if length <= store.INLINE_BYTES or tensor.data_type not in store.DTYPES:
-        _fill(tensor, *place)
+    if span.length <= INLINE_BYTES or tensor.data_type not in DTYPES:
+        _embed(tensor, span)
         return tensor
-    weight = Stored(path, offset, store.DTYPES[tensor.data_type], tuple(tensor.dims))
-    if weight.nbytes != length:
-        raise ValueError(f"weight {tensor.name} holds {length} bytes, and its shape needs {weight.nbytes}")
+    weight = Stored(span.path, span.offset, DTYPES[tensor.data_type], tuple(tensor.dims))
+    if weight.nbytes != span.length:
+        raise ValueError(
+            f"weight {tensor.name} holds {span.length} bytes, and its shape needs {weight.nbytes}"
+        )
     model.weights[tensor.name] = weight
-    return store.placeholder(tensor.name, weight)
+    return placeholder(tensor.name, weight)
 
 
-def _external(model: Model, tensor: TensorProto) -> tuple[Path, int, int]:
-    """The file, offset and length of a tensor that is stored outside the model."""
+def _external_span(model: Model, tensor: TensorProto) -> _Span:
+    """For a tensor that is stored outside the model's file. Its file is added to `model.files`."""
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = Path(entries.get("location", ""))
     if location.is_absolute() or ".." in location.parts:
@@ -86,20 +105,21 @@ def _external(model: Model, tensor: TensorProto) -> tuple[Path, int, int]:
     if not file.is_file():
         raise InputError(f"{model.path}: its weights file {file} is missing", "copy it beside the model")
     offset, size = int(entries.get("offset", 0)), file.stat().st_size
-    known = tensor.data_type in store.DTYPES
-    needed = math.prod(tensor.dims) * store.DTYPES[tensor.data_type].itemsize if known else size - offset
-    length = int(entries.get("length", needed))
+    if "length" in entries:
+        length = int(entries["length"])
+    elif tensor.data_type in DTYPES:
+        length = math.prod(tensor.dims) * DTYPES[tensor.data_type].itemsize
+    else:
+        length = size - offset
     if min(offset, length) < 0 or offset + length > size:
         raise InputError(f"{file}: is cut short or belongs to another model: {tensor.name} lies past its end")
     if file not in model.files:
         model.files.append(file)
-    return file, offset, length
+    return _Span(file, offset, length)
 
 
-def _fill(tensor: TensorProto, path: Path, offset: int, length: int) -> None:
-    with path.open("rb") as file:
-        file.seek(offset)
-        tensor.raw_data = file.read(length)
+def _embed(tensor: TensorProto, span: _Span) -> None:
+    tensor.raw_data = span.read()
     tensor.ClearField("external_data")
     tensor.ClearField("data_location")
 
@@ -107,54 +127,60 @@ def _fill(tensor: TensorProto, path: Path, offset: int, length: int) -> None:
 def write_onnx(model: Model, path: PathLike) -> None:
     """Save a plain ONNX file. Weights past protobuf's limit go to `<path>.data`."""
     refuse_overwrite(path, model.files)
-    shell = model.copy().proto
-    outside = [tensor for tensor in model.graph.initializer if tensor.name in model.weights]
-    del shell.graph.initializer[:]
-    shell.graph.initializer.extend(t for t in model.graph.initializer if t.name not in model.weights)
+    large = [tensor for tensor in model.graph.initializer if tensor.name in model.weights]
+    rest = model.copy().proto
+    refill(rest.graph.initializer, [t for t in model.graph.initializer if t.name not in model.weights])
     with atomic(path) as scratch, scratch.open("wb") as file:
-        if sum(model.weights[tensor.name].nbytes for tensor in outside) <= MAX_INLINE_BYTES:
-            _write_inline(model, shell, outside, file)
+        if sum(model.weights[tensor.name].nbytes for tensor in large) <= MAX_INLINE_BYTES:
+            _write_inline(model, rest, large, file)
         else:
-            shell.graph.initializer.extend(_write_beside(model, outside, Path(f"{path}.data")))
-            file.write(shell.SerializeToString())
+            rest.graph.initializer.extend(_write_beside(model, large, Path(f"{path}.data")))
+            file.write(rest.SerializeToString())
 
 
-def _write_inline(model: Model, shell: onnx.ModelProto, outside: list[TensorProto], file: BinaryIO) -> None:
-    graph = shell.graph.SerializeToString()
-    shell.ClearField("graph")
-    heads = []
-    for tensor in outside:
-        size = model.weights[tensor.name].nbytes
-        head = _bare(tensor).SerializeToString() + field_head(_RAW_DATA, size)
-        heads.append(field_head(_INITIALIZER, len(head) + size) + head)
-    total = len(graph) + sum(len(head) + model.weights[t.name].nbytes for head, t in zip(heads, outside))
-    file.write(shell.SerializeToString() + field_head(_GRAPH, total) + graph)
-    for head, tensor in zip(heads, outside):
+def _write_inline(model: Model, rest: onnx.ModelProto, large: list[TensorProto], file: BinaryIO) -> None:
+    """Write `rest` with the graph as its last field, so that the `large` tensors can be streamed after it."""
+    graph = rest.graph.SerializeToString()
+    rest.ClearField("graph")
+    weights = [model.weights[tensor.name] for tensor in large]
+    heads = [_initializer_head(tensor, weight.nbytes) for tensor, weight in zip(large, weights)]
+    graph_bytes = len(graph) + sum(map(len, heads)) + sum(weight.nbytes for weight in weights)
+    file.write(rest.SerializeToString() + field_head(_GRAPH, graph_bytes) + graph)
+    for head, weight in zip(heads, weights):
         file.write(head)
-        _write_values(model.weights[tensor.name], file)
+        _write_values(weight, file)
 
 
-def _write_beside(model: Model, outside: list[TensorProto], path: Path) -> Iterator[TensorProto]:
+def _initializer_head(tensor: TensorProto, data_bytes: int) -> bytes:
+    """All of an initializer's field, up to where its values start."""
+    head = _without_data(tensor).SerializeToString() + field_head(_RAW_DATA, data_bytes)
+    return field_head(_INITIALIZER, len(head) + data_bytes) + head
+
+
+def _write_beside(model: Model, large: list[TensorProto], path: Path) -> list[TensorProto]:
+    """Write the `large` tensors to `path`, and return initializers that point there."""
     refuse_overwrite(path, model.files)
+    links = [_without_data(tensor) for tensor in large]
     with atomic(path) as scratch, scratch.open("wb") as file:
-        for tensor in outside:
-            link, values = _bare(tensor), model.weights[tensor.name]
+        for link in links:
+            weight = model.weights[link.name]
             link.data_location = TensorProto.EXTERNAL
-            for key, value in (("location", path.name), ("offset", file.tell()), ("length", values.nbytes)):
+            for key, value in (("location", path.name), ("offset", file.tell()), ("length", weight.nbytes)):
                 link.external_data.add(key=key, value=str(value))
-            _write_values(values, file)
-            yield link
+            _write_values(weight, file)
+    return links
 
 
-def _write_values(weight: store.Weight, file: BinaryIO) -> None:
+def _write_values(weight: Weight, file: BinaryIO) -> None:
     """A stored weight goes piece by piece, as one dense layer can be most of a model."""
     if not isinstance(weight, Stored):
-        file.write(store.read(weight).data)
+        file.write(read(weight).data)
         return
     for start in range(0, weight.nbytes, _PIECE_BYTES):
         length = min(_PIECE_BYTES, weight.nbytes - start)
-        file.write(Stored(weight.path, weight.offset + start, np.dtype("uint8"), (length,)).read().data)
+        piece = Stored(weight.path, weight.offset + start, np.dtype("uint8"), (length,))
+        file.write(piece.read().data)
 
 
-def _bare(tensor: TensorProto) -> TensorProto:
+def _without_data(tensor: TensorProto) -> TensorProto:
     return TensorProto(name=tensor.name, dims=tensor.dims, data_type=tensor.data_type)

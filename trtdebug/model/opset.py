@@ -1,4 +1,4 @@
-"""Raises a model's opset."""
+"""Converts a model to a newer opset."""
 
 from __future__ import annotations
 
@@ -12,29 +12,27 @@ from trtdebug.model.tidy import tidy
 
 OLDEST_OPSET = 7  # that ONNX Runtime runs
 
+_CONVERSION_ERRORS = (RuntimeError, onnx.version_converter.ConvertError, onnx.shape_inference.InferenceError)
+
 
 def at_least_opset(model: Model, opset: int) -> Model:
     """A copy, converted if its opset is older."""
-    raised = model.copy()
+    converted = model.copy()
     if model.opset == 0:  # it uses no standard operator, but an edit may add some
-        raised.proto.opset_import.add(domain="", version=opset)
+        converted.proto.opset_import.add(domain="", version=opset)
     elif model.opset < opset:
         if model.opset < OLDEST_OPSET:
-            _align_broadcasts(raised)
+            _align_broadcasts(converted)
         try:
-            raised.proto = onnx.version_converter.convert_version(raised.proto, opset)
-        except (
-            RuntimeError,
-            onnx.version_converter.ConvertError,
-            onnx.shape_inference.InferenceError,
-        ) as error:
+            converted.proto = onnx.version_converter.convert_version(converted.proto, opset)
+        except _CONVERSION_ERRORS as error:
             raise InputError(
                 f"{model.path}: its opset {model.opset} cannot be raised to {opset}: {str(error).strip()}",
                 f"export it again with opset {max(opset, 13)}",
                 cause="unsupported",
             ) from error
-        tidy(raised)
-    return raised
+        tidy(converted)
+    return converted
 
 
 def _align_broadcasts(model: Model) -> None:
@@ -45,8 +43,8 @@ def _align_broadcasts(model: Model) -> None:
     for node in model.graph.node:
         axis = attribute(node, "axis")
         if attribute(node, "broadcast") and axis is not None and all(ranks.get(n) for n in node.input):
-            whole, part = (ranks[name] for name in node.input)
-            trailing = list(range(part, whole - axis % whole))
+            larger_rank, smaller_rank = (ranks[name] for name in node.input)
+            trailing = list(range(smaller_rank, larger_rank - axis % larger_rank))
             if trailing:
                 node.input[1] = names.add(nodes, "Unsqueeze", node.input[1], axes=trailing)
             refill(node.attribute, [other for other in node.attribute if other.name != "axis"])

@@ -1,4 +1,4 @@
-"""A UFF engine takes and returns CHW although its graph is NHWC, and so do dumps of its buffers."""
+"""Transposes between a UFF graph's NHWC tensors and the CHW buffers of its engine, and of their dumps."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Planar:
             self.names.update(json.loads(model.metadata["trtdebug.channels_last"]))
 
     def specs(self, specs: Sequence[TensorSpec]) -> list[TensorSpec]:
-        """As the engine declares them."""
+        """The graph's inputs or outputs as the engine declares them."""
         return [self._engine_spec(spec) for spec in specs]
 
     def to_engine(self, name: str, values: np.ndarray) -> np.ndarray:

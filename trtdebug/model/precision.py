@@ -7,7 +7,7 @@ from typing import Collection, Mapping
 
 from onnx import NodeProto, TensorProto, ValueInfoProto
 
-from trtdebug.model.graph import all_nodes, attribute, inferred, subgraphs
+from trtdebug.model.graph import all_nodes, attribute, element_type, inferred, subgraphs
 from trtdebug.model.model import Model
 from trtdebug.model.widen import NARROW, narrow_types
 
@@ -17,6 +17,7 @@ PRECISIONS = ("fp32", "tf32", "fp16", "bf16", "int8")  # from fine to coarse
 FIXED_KEY = "trtdebug.precision"
 
 FLOATS = {TensorProto.FLOAT, *NARROW}
+# Operators that are matrix products: tensor cores run them, and TF32 affects no others.
 PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum", "Attention", "LSTM", "GRU", "RNN"}
 
 # Operators that only pick or move values, and so add no rounding of their own.
@@ -30,28 +31,40 @@ EXACT = MOVES.union(
     "ArgMax ArgMin Ceil Equal Floor Greater GreaterOrEqual Less LessOrEqual Mod Round Sign".split()
 )
 # Operators whose later inputs are settings, such as scales and thresholds, which keep full precision.
-_VALUE_INPUTS = {"Resize": 1, "Upsample": 1, "Dropout": 1, "QuantizeLinear": 1, "NonMaxSuppression": 2}
+_VALUE_INPUT_COUNTS = {"Resize": 1, "Upsample": 1, "Dropout": 1, "QuantizeLinear": 1, "NonMaxSuppression": 2}
+# Operators none of whose inputs are rounded: they read shapes, counts or integers, or run a subgraph.
 _NO_VALUES = {"Shape", "Size", "Range", "DequantizeLinear", "OneHot", "If", "Loop", "Scan"}
+
+_TERMS_PER_ROUNDING = 16  # how many products a tensor core adds up before it rounds the sum
 
 
 def value_inputs(node: NodeProto) -> range:
     """The positions of the inputs that an engine holds in the node's own precision."""
-    if node.domain == "ai.onnx.ml":  # trees and look-up tables, which have no narrow form
+    # The ML domain holds trees and look-up tables, which have no narrow form.
+    if node.op_type in _NO_VALUES or node.domain == "ai.onnx.ml":
         return range(0)
-    return range(0 if node.op_type in _NO_VALUES else _VALUE_INPUTS.get(node.op_type, len(node.input)))
+    return range(_VALUE_INPUT_COUNTS.get(node.op_type, len(node.input)))
+
+
+def value_operands(node: NodeProto) -> list[str]:
+    """The names of those inputs."""
+    return [node.input[position] for position in value_inputs(node)]
 
 
 def summing_loss(node: NodeProto, types: Mapping[str, ValueInfoProto]) -> float:
-    """How many times one rounding's error a product loses if its kernel also sums in FP16."""
+    """The error of a product whose kernel also sums in FP16, as a multiple of one rounding's error."""
     if node.op_type not in ("Conv", "Gemm", "MatMul") or node.input[1] not in types:
         return 1.0
-    axes = [axis.dim_value for axis in types[node.input[1]].type.tensor_type.shape.dim]
+    weight_shape = [axis.dim_value for axis in types[node.input[1]].type.tensor_type.shape.dim]
     if node.op_type == "Conv":
-        terms = math.prod(axes[1:])
+        terms = math.prod(weight_shape[1:])
+    elif len(weight_shape) > 1:
+        terms = weight_shape[-1] if attribute(node, "transB", 0) else weight_shape[-2]
     else:
-        terms = axes[-1 if attribute(node, "transB", 0) else -2] if len(axes) > 1 else 1
-    # Tensor cores round the sum after each 16 terms, when on average it is half grown.
-    return max(1.0, math.sqrt(terms / 32))
+        terms = 1
+    # The errors add in quadrature, and on average a partial sum has half the variance of the whole.
+    roundings = terms / _TERMS_PER_ROUNDING
+    return max(1.0, math.sqrt(roundings / 2))
 
 
 def coarsest(*precisions: str) -> str:
@@ -59,7 +72,7 @@ def coarsest(*precisions: str) -> str:
 
 
 def element_types(model: Model) -> dict[str, int]:
-    return {name: value.type.tensor_type.elem_type for name, value in inferred(model.proto).items()}
+    return {name: element_type(value) for name, value in inferred(model.proto).items()}
 
 
 def is_quantised(model: Model) -> bool:
@@ -95,7 +108,7 @@ def own_precision(model: Model) -> str:
 
 def built_precision(model: Model, precision: str) -> str:
     """The coarsest arithmetic in an engine that is built from `model` with `--precision`."""
-    return coarsest(_wide(precision) if sets_own_types(model) else precision, own_precision(model))
+    return coarsest(_default_precision(model, precision), own_precision(model))
 
 
 def node_precisions(model: Model, precision: str, keep: Collection[str] = ()) -> dict[str, str]:
@@ -105,13 +118,20 @@ def node_precisions(model: Model, precision: str, keep: Collection[str] = ()) ->
     """
     if precision == "int8" and is_quantised(model):
         precision = "tf32"  # its own Q/DQ nodes do the rounding
-    wide = _wide(precision)
-    usual = wide if sets_own_types(model) else precision
-    declared = declared_precisions(model)
-    bodies = (body for node in all_nodes(model.graph) if node.name in keep for body in subgraphs(node))
-    keep = {*keep, *(node.name for body in bodies for node in all_nodes(body))}
-    return {n.name: wide if n.name in keep else declared.get(n.name, usual) for n in all_nodes(model.graph)}
+    default, declared = _default_precision(model, precision), declared_precisions(model)
+    precisions = {node.name: declared.get(node.name, default) for node in all_nodes(model.graph)}
+    for node in all_nodes(model.graph):
+        if node.name in keep:
+            inside = [inner.name for body in subgraphs(node) for inner in all_nodes(body)]
+            precisions.update(dict.fromkeys([node.name, *inside], _fp32_arithmetic(precision)))
+    return precisions
 
 
-def _wide(precision: str) -> str:
+def _default_precision(model: Model, precision: str) -> str:
+    """That of a node which the graph's own types leave in FP32."""
+    return _fp32_arithmetic(precision) if sets_own_types(model) else precision
+
+
+def _fp32_arithmetic(precision: str) -> str:
+    """How an FP32 node computes: every `--precision` but fp32 itself allows TF32."""
     return "fp32" if precision == "fp32" else "tf32"

@@ -19,6 +19,8 @@ MAX_ELEMENTS = 1 << MAX_BITS
 # For an input that we make ourselves, where a typing slip costs gigabytes. Ten 4K images fit.
 MADE_BITS = 28
 
+_SHAPE = re.compile(r"\d{1,18}([xX,]\d{1,18})*")
+
 
 @dataclass(frozen=True)
 class TensorSpec:
@@ -35,8 +37,9 @@ class TensorSpec:
     def accepts(self, shape: Sequence[int]) -> bool:
         if self.shape is None:
             return True
-        pairs = zip(self.shape, shape)
-        return len(shape) == len(self.shape) and all(not isinstance(a, int) or a == b for a, b in pairs)
+        if len(shape) != len(self.shape):
+            return False
+        return all(axis == size for axis, size in zip(self.shape, shape) if isinstance(axis, int))
 
     def __str__(self) -> str:
         return f"{self.name} ({self.dtype}, {shape_text(self.shape)})"
@@ -51,10 +54,11 @@ def check_size(what: str, shape: Sequence[int], bits: int = MAX_BITS) -> None:
 def split_shape(text: str) -> tuple[str, tuple[int, ...] | None]:
     """Read `NAME`, `NAME:1x3x224x224` or a bare `1x3x224x224`, whose name is empty.
 
-    In `input:0` the number belongs to the name, as TensorFlow writes it.
+    In `input:0` the number belongs to the name, as TensorFlow writes it. A number alone is a name too.
     """
     name, _, tail = text.rpartition(":")
-    if tail == "0" or not re.fullmatch(r"\d{1,18}([xX,]\d{1,18})*", tail) or (not name and tail.isdigit()):
+    number_is_name = tail == "0" or (tail.isdigit() and not name)
+    if number_is_name or not _SHAPE.fullmatch(tail):
         return text, None
     shape = tuple(int(axis) for axis in re.split("[xX,]", tail))
     check_size(text, shape)

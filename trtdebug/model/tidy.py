@@ -10,11 +10,22 @@ import onnx
 from onnx import AttributeProto
 
 from trtdebug.errors import InputError
-from trtdebug.model import weights as store
 from trtdebug.model.cut import declare_outputs
-from trtdebug.model.graph import all_nodes, ancestors, given_names, producers, reads, refill
+from trtdebug.model.graph import (
+    all_nodes,
+    ancestors,
+    given_names,
+    initializers,
+    output_names,
+    producers,
+    reads,
+    refill,
+    used_names,
+)
 from trtdebug.model.model import Model
+from trtdebug.model.weights import DTYPES
 
+# The attributes in which a Constant node can give plain numbers, and their types.
 _LITERALS = {
     "value_float": np.float32,
     "value_floats": np.float32,
@@ -29,11 +40,13 @@ def tidy(model: Model) -> None:
         raise InputError(f"{model.path}: is cut short or is not an ONNX model: it names no opset")
     graph = model.graph
     _name_nodes(graph)
-    constants = {tensor.name for tensor in graph.initializer}
+    constants = initializers(graph)
     refill(graph.input, [value for value in graph.input if value.name not in constants])
-    refill(graph.output, list({value.name: value for value in graph.output}.values()))
+    distinct_outputs = {value.name: value for value in graph.output}
+    refill(graph.output, distinct_outputs.values())
     _lift_constants(model)
-    _sort(model)
+    _check_connected(model)
+    _sort(graph)
     # Before version 4, an initializer had to be an input too.
     model.proto.ir_version = max(model.proto.ir_version, 4)
     if not all(value.HasField("type") for value in graph.output):
@@ -43,9 +56,9 @@ def tidy(model: Model) -> None:
 def _name_nodes(graph: onnx.GraphProto) -> None:
     nodes = list(all_nodes(graph))
     taken, seen = {node.name for node in nodes}, set()
-    for place, node in enumerate(nodes):
+    for position, node in enumerate(nodes):
         if not node.name or node.name in seen:
-            node.name = f"{node.name or node.op_type}_{place}"
+            node.name = f"{node.name or node.op_type}_{position}"
             while node.name in taken:
                 node.name += "_"
             taken.add(node.name)
@@ -53,30 +66,42 @@ def _name_nodes(graph: onnx.GraphProto) -> None:
 
 
 def _lift_constants(model: Model) -> None:
-    outputs, nodes = {value.name for value in model.graph.output}, []
+    """Turn Constant nodes into initializers, except those that are outputs of the graph."""
+    outputs, nodes = set(output_names(model.graph)), []
     for node in model.graph.node:
-        literal = node.op_type == "Constant" and len(node.attribute) == len(node.output) == 1
-        value = node.attribute[0] if literal and node.output[0] not in outputs else None
-        if value is not None and value.name in _LITERALS:
-            values = np.array(onnx.helper.get_attribute_value(value), _LITERALS[value.name])
-            model.add_constant(node.output[0], values)
-        elif value is not None and value.type == AttributeProto.TENSOR and value.t.data_type in store.DTYPES:
-            model.add_constant(node.output[0], model.constant(value.t))
-        else:
+        values = _constant_values(model, node) if outputs.isdisjoint(node.output) else None
+        if values is None:
             nodes.append(node)
+        else:
+            model.add_constant(node.output[0], values)
     refill(model.graph.node, nodes)
 
 
-def _sort(model: Model) -> None:
-    graph = model.graph
-    made_by = producers(graph)
-    given = given_names(graph)
-    known, in_order = set(given), True
-    for node in graph.node:
-        in_order = in_order and known.issuperset(reads(node))
-        known.update(node.output)
-    for name in (*(name for node in graph.node for name in reads(node)), *(v.name for v in graph.output)):
+def _constant_values(model: Model, node: onnx.NodeProto) -> np.ndarray | None:
+    """None unless the node is a Constant of a type that NumPy has."""
+    if node.op_type != "Constant" or len(node.attribute) != 1 or len(node.output) != 1:
+        return None
+    value = node.attribute[0]
+    if value.name in _LITERALS:
+        return np.array(onnx.helper.get_attribute_value(value), _LITERALS[value.name])
+    if value.type == AttributeProto.TENSOR and value.t.data_type in DTYPES:
+        return model.constant(value.t)
+    return None
+
+
+def _check_connected(model: Model) -> None:
+    known = {*given_names(model.graph), *producers(model.graph)}
+    for name in used_names(model.graph):
         if name not in known:
             raise InputError(f"{model.path}: the graph is broken: nothing computes tensor {name}")
-    if not in_order:
-        refill(graph.node, ancestors(made_by, made_by, given))
+
+
+def _sort(graph: onnx.GraphProto) -> None:
+    """Put each node after those that it reads. A graph that is already so keeps its order."""
+    known = given_names(graph)
+    for node in graph.node:
+        if not known.issuperset(reads(node)):
+            made_by = producers(graph)
+            refill(graph.node, ancestors(made_by, outputs=made_by, stop=given_names(graph)))
+            return
+        known.update(node.output)

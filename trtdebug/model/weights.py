@@ -18,8 +18,8 @@ INLINE_BYTES = 1024
 
 # The types that every supported NumPy can hold. Tensors of other types stay in the graph.
 DTYPES: dict[int, np.dtype] = {
-    getattr(TensorProto, name.upper()): np.dtype({"float": "float32", "double": "float64"}.get(name, name))
-    for name in "float double float16 bool int8 int16 int32 int64 uint8 uint16 uint32 uint64".split()
+    helper.np_dtype_to_tensor_dtype(np.dtype(name)): np.dtype(name)
+    for name in "float32 float64 float16 bool int8 int16 int32 int64 uint8 uint16 uint32 uint64".split()
 }
 
 
@@ -67,7 +67,9 @@ Weight = Union[np.ndarray, Stored, Derived]
 
 
 def read(weight: Weight) -> np.ndarray:
-    return np.require(weight if isinstance(weight, np.ndarray) else weight.read(), requirements=["C", "A"])
+    """The values, contiguous and aligned, so that their buffer can be hashed, written or lent."""
+    values = weight if isinstance(weight, np.ndarray) else weight.read()
+    return np.require(values, requirements=["C", "A"])
 
 
 def placeholder(name: str, weight: Weight) -> onnx.TensorProto:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import mmap
 from typing import Iterator, NamedTuple
 
-_VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5
+_VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5  # the wire types, in the low three bits of a field's tag
+_LONGEST_VARINT = 10
 
 
 class Field(NamedTuple):
@@ -20,7 +21,7 @@ def fields(data: bytes | mmap.mmap, start: int, end: int) -> Iterator[Field]:
     """The fields of the message in `data[start:end]`. Raises ValueError if it is not one."""
     while start < end:
         tag, body = _varint(data, start, end)
-        kind = tag & 7
+        number, kind = tag >> 3, tag & 7
         if kind == _VARINT:
             stop = _varint(data, body, end)[1]
         elif kind == _BYTES:
@@ -30,9 +31,9 @@ def fields(data: bytes | mmap.mmap, start: int, end: int) -> Iterator[Field]:
             stop = body + (8 if kind == _FIXED64 else 4)
         else:
             raise ValueError(f"no protobuf field starts at byte {start}")
-        if stop > end or tag < 8:
+        if stop > end or number == 0:
             raise ValueError(f"the field at byte {start} is incomplete")
-        yield Field(tag >> 3, start, body, stop, kind == _BYTES)
+        yield Field(number, start, body, stop, kind == _BYTES)
         start = stop
 
 
@@ -48,9 +49,10 @@ def field_head(number: int, length: int) -> bytes:
 
 
 def _varint(data: bytes | mmap.mmap, start: int, end: int) -> tuple[int, int]:
+    """The number at `start`, and where it ends. Each byte gives seven bits, and says if more follow."""
     value = 0
-    for place in range(start, min(start + 10, end)):
-        value |= (data[place] & 127) << 7 * (place - start)
-        if data[place] < 128:
-            return value, place + 1
+    for position in range(start, min(start + _LONGEST_VARINT, end)):
+        value |= (data[position] & 127) << (7 * (position - start))
+        if data[position] < 128:
+            return value, position + 1
     raise ValueError(f"the number at byte {start} is incomplete")
