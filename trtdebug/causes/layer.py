@@ -6,76 +6,107 @@ import math
 from typing import Sequence
 
 import numpy as np
+from onnx import NodeProto
 
 from trtdebug.judge.metrics import norm, relative_error
+from trtdebug.model.graph import initializers
 from trtdebug.model.model import Model
 from trtdebug.model.precision import PRODUCTS
 from trtdebug.report import Finding, LayerResult
-from trtdebug.text import listing
+from trtdebug.text import listing, shape_text
 
 _MOST_FINDINGS = 8
-_FEWEST_FOR_CHECKPOINT = 4
+# When this many of the layers with weights are wrong, and this share of them, the checkpoint is another.
+_CHECKPOINT_LAYERS = 4
+_CHECKPOINT_SHARE = 0.6
+# A change in a weight is named if it is at least this share of the layer's budget.
+_NOTABLE_CHANGE = 0.25
+# It is called a multiplication if a single factor leaves less than this share of it unexplained.
+_GAIN_RESIDUE = 0.1
 
 
 def layer_findings(
     layers: Sequence[LayerResult], model: Model, other: Model | None, fix: str
 ) -> list[Finding]:
-    """A finding for each layer where error is born.
+    """A finding for each layer that is wrong on its own inputs, or for the worst of them if there are many.
 
     `other` is the model that was judged, if not `model` itself.
     """
-    born = list({layer.nodes[0]: layer for layer in layers if not layer.ok}.values())
+    # A layer with several outputs has a result for each, and counts once.
+    faulty = list({layer.nodes[0]: layer for layer in layers if not layer.ok}.values())
+    checkpoint = None if other is None else _checkpoint_finding(faulty, model)
+    if checkpoint:
+        return [checkpoint]
+    worst = sorted(faulty, key=lambda layer: -layer.error / layer.budget)[:_MOST_FINDINGS]
+    return [_finding(layer, model, other, fix) for layer in faulty if layer in worst]
+
+
+def _checkpoint_finding(faulty: Sequence[LayerResult], model: Model) -> Finding | None:
     weighted = {node.name for node in model.graph.node if node.op_type in PRODUCTS}
-    changed = [layer for layer in born if layer.nodes[0] in weighted]
-    if other is not None and len(changed) >= max(_FEWEST_FOR_CHECKPOINT, 0.6 * len(weighted)):
-        evidence = (
-            f"{len(changed)} of {len(weighted)} layers with weights give another result on the same input"
-        )
-        return [
-            Finding("weights", "confirmed", changed[0].nodes[0], evidence, "export both from one checkpoint")
-        ]
-    gravest = sorted(born, key=lambda layer: -layer.error / layer.budget)[:_MOST_FINDINGS]
-    return [_finding(layer, model, other, fix) for layer in born if layer in gravest]
+    changed = [layer.nodes[0] for layer in faulty if layer.nodes[0] in weighted]
+    if len(changed) < max(_CHECKPOINT_LAYERS, _CHECKPOINT_SHARE * len(weighted)):
+        return None
+    evidence = f"{len(changed)} of {len(weighted)} layers with weights give another result on the same input"
+    return Finding("weights", "confirmed", changed[0], evidence, "export both from one checkpoint")
 
 
 def _finding(layer: LayerResult, model: Model, other: Model | None, fix: str) -> Finding:
-    fused = f" (with {listing(layer.nodes[1:], 3)})" if len(layer.nodes) > 1 else ""
-    size = f"is off by {layer.error:.2g}" if math.isfinite(layer.error) else "gives NaN, inf or another shape"
-    evidence = f"on the same inputs as the reference, it{fused} {size}; rounding explains {layer.budget:.2g}"
-    change = _changed_node(layer, model, other) if other is not None else None
+    node, *fused = layer.nodes
+    subject = f"it (with {listing(fused, 3)})" if fused else "it"
+    if math.isfinite(layer.error):
+        problem = f"is off by {layer.error:.2g}"
+    else:
+        problem = "gives NaN, inf or another shape"
+    evidence = (
+        f"on the same inputs as the reference, {subject} {problem}; rounding explains {layer.budget:.2g}"
+    )
+    change = None if other is None else _change_in_layer(layer, model, other)
     if change:
-        evidence, fix = f"{evidence}\n{change}", "find the export or edit step that changed this node"
-    details = {"node": layer.nodes[0], "nodes": layer.nodes, "tensor": layer.tensor, "error": layer.error}
-    return Finding("layer", "confirmed", layer.nodes[0], evidence, fix, details)
+        evidence += f"\n{change}"
+        fix = "find the export or edit step that changed this node"
+    details = {"node": node, "nodes": layer.nodes, "tensor": layer.tensor, "error": layer.error}
+    return Finding("layer", "confirmed", node, evidence, fix, details)
 
 
-def _changed_node(layer: LayerResult, model: Model, other: Model) -> str | None:
-    """How the two files differ at this layer, where they have the same nodes."""
-    theirs = {node.name: node for node in other.graph.node}
-    ours, constants = ({t.name: t for t in side.graph.initializer} for side in (model, other))
-    for node in (node for node in model.graph.node if node.name in layer.nodes and node.name in theirs):
-        twin, place = theirs[node.name], f"in {other.path.name}, {node.name}"
-        if twin.op_type != node.op_type:
-            return f"{place} is {twin.op_type}, not {node.op_type}"
-        for attribute in (*node.attribute, *twin.attribute):
-            if attribute not in node.attribute or attribute not in twin.attribute:
-                return f"{place} has another {attribute.name}"
-        for own, their in zip(node.input, twin.input):
-            if own in ours and their in constants:
-                change = _changed_values(
-                    model.constant(ours[own]), other.constant(constants[their]), layer.budget
-                )
+def _change_in_layer(layer: LayerResult, model: Model, other: Model) -> str | None:
+    """The first way in which the two files differ at this layer, among the nodes that both have."""
+    twins = {node.name: node for node in other.graph.node}
+    constants, other_constants = initializers(model.graph), initializers(other.graph)
+
+    def changed_weight(node: NodeProto, twin: NodeProto) -> str | None:
+        for name, twin_name in zip(node.input, twin.input):
+            if name in constants and twin_name in other_constants:
+                expected, actual = model.constant(constants[name]), other.constant(other_constants[twin_name])
+                change = _changed_values(expected, actual, layer.budget)
                 if change:
-                    return f"{place} has {own} {change}"
+                    return f"has {name} {change}"
+        return None
+
+    for node in model.graph.node:
+        if node.name in layer.nodes and node.name in twins:
+            change = _changed_operator(node, twins[node.name]) or changed_weight(node, twins[node.name])
+            if change:
+                return f"in {other.path.name}, {node.name} {change}"
+    return None
+
+
+def _changed_operator(node: NodeProto, twin: NodeProto) -> str | None:
+    if twin.op_type != node.op_type:
+        return f"is {twin.op_type}, not {node.op_type}"
+    for attribute in (*node.attribute, *twin.attribute):
+        if attribute not in node.attribute or attribute not in twin.attribute:
+            return f"has another {attribute.name}"
     return None
 
 
 def _changed_values(expected: np.ndarray, actual: np.ndarray, budget: float) -> str | None:
+    if actual.shape != expected.shape:
+        return f"as {shape_text(actual.shape)}, not {shape_text(expected.shape)}"
     error = relative_error(expected, actual)
-    if error <= budget / 4:
+    if error <= _NOTABLE_CHANGE * budget:
         return None
     if math.isfinite(error) and norm(expected):
         gain = float(np.vdot(expected.astype(float), actual.astype(float))) / norm(expected) ** 2
-        if relative_error(expected * gain, actual) < error / 10:
+        if relative_error(expected * gain, actual) < _GAIN_RESIDUE * error:
             return f"multiplied by {gain:.4g}"
     return f"changed by {error:.2g}"

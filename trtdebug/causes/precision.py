@@ -15,12 +15,21 @@ from trtdebug.model.precision import PRECISIONS
 from trtdebug.model.rounding import dials, with_rounding
 from trtdebug.model.segments import observable
 from trtdebug.model.spec import Tensors
-from trtdebug.report import Finding, LayerResult, TensorResult
+from trtdebug.report import Certainty, Finding, LayerResult, TensorResult
 from trtdebug.runners.stepper import Stepper
 from trtdebug.text import listing
 
 # Further than this from the emulation, a small fault could be hiding in the rounding.
 _REPLAYED = 2.5
+_MOST_LISTED = 5
+
+# Where no node can be raised to a finer precision.
+_FIXES = {
+    "fp32": (
+        "the model is ill-conditioned for this input even in FP32: look for a difference of near-equal values"
+    ),
+    "tf32": "build in strict FP32: --precision fp32, or trtexec --noTF32",
+}
 
 
 def lossiest_layers(
@@ -29,35 +38,27 @@ def lossiest_layers(
     """Every layer under emulated rounding, the one that loses most first."""
     taps = observable(Cutter(model))
     rounded = Stepper(with_rounding(model, precision, scales=scales), taps, {**feeds, **dials()})
-    return sorted(judge_layers(model, feeds, taps, rounded.fetch, precision), key=lambda layer: -layer.error)
+    layers = judge_layers(model, feeds, taps, rounded.fetch, precision)
+    return sorted(layers, key=lambda layer: -layer.error)
 
 
 def precision_finding(
     worst: TensorResult, precision: str, lossiest: Sequence[LayerResult], command: str
 ) -> Finding:
-    """For an output that fails although rounding can explain its error."""
+    """For an output that fails although rounding can explain its error. `command` is the `fix` command."""
+    noise = worst.details["noise"]
+    why_it_fails = f"the limit is {CEILING:.0%}" if worst.error > worst.budget else worst.problem
     evidence = (
-        f"emulated {precision} rounding moves it by {worst.details['noise']:.1%}, and it is off by "
-        f"{worst.error:.1%}; "
-        + (f"the limit is {CEILING:.0%}" if worst.error > worst.budget else worst.problem)
+        f"emulated {precision} rounding moves it by {noise:.1%}, and it is off by {worst.error:.1%}; "
+        f"{why_it_fails}"
     )
-    losers = {layer.nodes[0]: layer.error for layer in lossiest[:5] if layer.error > 0}
-    if losers:
-        evidence += (
-            f"\nthese lose most: {listing([f'{node} ({error:.2g})' for node, error in losers.items()])}"
-        )
-    fixes = {
-        "fp32": (
-            "the model is ill-conditioned for this input even in FP32: look for a difference of "
-            "near-equal values"
-        ),
-        "tf32": "build in strict FP32: --precision fp32, or trtexec --noTF32",
-    }
-    fix = fixes.get(precision, f"raise the fewest layers:  {command}")
-    replayed = worst.error <= _REPLAYED * worst.details["noise"]
-    return Finding(
-        "precision", "confirmed" if replayed else "suspected", worst.name, evidence, fix, {"lossiest": losers}
-    )
+    losses = {layer.nodes[0]: layer.error for layer in lossiest[:_MOST_LISTED] if layer.error > 0}
+    if losses:
+        entries = [f"{node} ({error:.2g})" for node, error in losses.items()]
+        evidence += f"\nthese lose most: {listing(entries, _MOST_LISTED)}"
+    fix = _FIXES.get(precision, f"raise the fewest layers:  {command}")
+    certainty: Certainty = "confirmed" if worst.error <= _REPLAYED * noise else "suspected"
+    return Finding("precision", certainty, worst.name, evidence, fix, {"lossiest": losses})
 
 
 def coarser_fit(
