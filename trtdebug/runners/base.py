@@ -1,4 +1,4 @@
-"""The protocol that every way of running a model follows."""
+"""The protocols for whatever gives a model's outputs: something that runs it, or a recording."""
 
 from __future__ import annotations
 

@@ -10,13 +10,16 @@ from trtdebug.model.rounding import dials, with_rounding
 from trtdebug.model.spec import Tensors
 from trtdebug.runners.onnx_runtime import OnnxRuntime
 
-_GOLDEN = 0.6180339887
+# Draws take their rounding steps from 0.8 to 1.15 times the true ones. Multiples of the golden ratio spread
+# evenly over that span and never repeat.
+_FINEST_STEPS, _STEPS_SPAN = 0.8, 0.35
+_GOLDEN_RATIO = 0.6180339887
 
 
 class Emulated:
-    """`ranged=False` leaves out FP16's range, so that an overflow cannot widen a budget.
+    """Runs `with_rounding`'s graph, and takes that function's options.
 
-    Nodes in `keep` stay in FP32. `scales` are INT8's; without them each tensor's own range is used.
+    Budgets use `ranged=False`, which leaves out FP16's range, so that an overflow cannot widen them.
     """
 
     backend = "emulated"
@@ -41,6 +44,9 @@ class Emulated:
         self._runtime = OnnxRuntime(rounded, threads)
 
     def run(self, feeds: Tensors, draw: int = 0, coarser: float = 1.0) -> Tensors:
-        """Draw 0 is the true rounding. Later draws shift the grid, in steps that never repeat."""
-        shift = 0.8 + 0.35 * (draw * _GOLDEN % 1) if draw else 1.0
-        return self._runtime.run({**feeds, **dials(coarser * shift)})
+        """Draw 0 is the true rounding, and each later one gives other errors of about the same size.
+
+        `coarser` multiplies the rounding steps.
+        """
+        steps = _FINEST_STEPS + _STEPS_SPAN * (draw * _GOLDEN_RATIO % 1) if draw else 1.0
+        return self._runtime.run({**feeds, **dials(coarser * steps)})

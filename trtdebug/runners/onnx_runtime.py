@@ -1,4 +1,4 @@
-"""ONNX Runtime on the CPU: the reference, and the machine under the emulation."""
+"""ONNX Runtime on the CPU: it computes the reference, and runs the emulation's graphs."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import numpy as np
 from onnx import TensorProto
 
 from trtdebug.errors import InputError, TrtdebugError
+from trtdebug.model.graph import output_names
 from trtdebug.model.model import Model
 from trtdebug.model.opset import OLDEST_OPSET, at_least_opset
 from trtdebug.model.spec import Tensors
@@ -21,7 +22,9 @@ from trtdebug.runners.threads import usable_cores
 
 # Later IR versions only add tensor types, but ONNX Runtime refuses a file for the number alone.
 _NEWEST_IR = 9
-_MANY_BYTES = 32 << 20
+_LARGE_MODEL_BYTES = 32 << 20  # only above this is it worth the time to return freed memory
+_MOST_THREADS = 8
+_LOG_ONLY_FATAL = 4  # its errors reach us as exceptions
 _starting = threading.Lock()  # a session needs three times its weights while it starts
 
 
@@ -41,11 +44,11 @@ class OnnxRuntime:
         model.proto.ir_version = min(model.proto.ir_version, _NEWEST_IR)
         self._path = model.path
         self._inputs = {spec.name: spec.dtype for spec in model.inputs}
-        self._outputs = [value.name for value in model.graph.output]
+        self._outputs = output_names(model.graph)
         try:
             with _starting:
                 self._session = _start(model, _options(threads, optimise))
-                if sum(weight.nbytes for weight in model.weights.values()) > _MANY_BYTES:
+                if sum(weight.nbytes for weight in model.weights.values()) > _LARGE_MODEL_BYTES:
                     _return_freed_memory()
         except (TrtdebugError, MemoryError):
             raise
@@ -72,11 +75,11 @@ def _options(threads: int, optimise: bool) -> Any:
     import onnxruntime  # a run whose reference is cached never needs it
 
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
+    options.log_severity_level = _LOG_ONLY_FATAL
     _share_memory(onnxruntime)
     options.add_session_config_entry("session.use_env_allocators", "1")
     options.enable_mem_pattern = False  # it would take a second, larger block on the second run
-    options.intra_op_num_threads = threads or min(usable_cores(), 8)
+    options.intra_op_num_threads = threads or min(usable_cores(), _MOST_THREADS)
     # Idle threads must not spin: other sessions and TensorRT's builder share the cores.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # Q/DQ pairs mean rounding in float. Fused integer kernels saturate on some processors.
@@ -113,4 +116,6 @@ def _return_freed_memory() -> None:
 
 
 def _reason(error: Exception) -> str:
-    return " ".join(str(error).split(" : ", 3)[-1].split())
+    """On one line, without a prefix such as `[ONNXRuntimeError] : 1 : FAIL : `."""
+    message = str(error).split(" : ", 3)[-1]
+    return " ".join(message.split())

@@ -32,17 +32,9 @@ class EngineOptions:
 
     def __post_init__(self) -> None:
         for name, allowed in (("precision", PRECISIONS), ("backend", BACKENDS), ("parser", PARSERS)):
-            value = getattr(self, name)
-            if value is not None:
-                if str(value).strip().lower() not in allowed:
-                    raise InputError(
-                        f"there is no {name} called {value}", f"choose from {', '.join(allowed)}"
-                    )
-                object.__setattr__(self, name, value.strip().lower())
-        for name, least in (("dla", 0), ("workspace", 1)):
-            value = getattr(self, name)
-            if value is not None and (not isinstance(value, int) or value < least):
-                raise InputError(f"{name} is {value}, and must be a whole number from {least} up")
+            object.__setattr__(self, name, _choice(name, getattr(self, name), allowed))
+        _check_whole_number("dla", self.dla, least=0)
+        _check_whole_number("workspace", self.workspace, least=1)
 
     @property
     def build_precision(self) -> str:
@@ -51,3 +43,18 @@ class EngineOptions:
 
     def without_shape_range(self) -> EngineOptions:
         return replace(self, min_shape=(), max_shape=())
+
+
+def _choice(name: str, value: str | None, allowed: Sequence[str]) -> str | None:
+    """`value` as `allowed` spells it, whatever its letter case and stray spaces."""
+    if value is None:
+        return None
+    choice = str(value).strip().lower()
+    if choice not in allowed:
+        raise InputError(f"there is no {name} called {value}", f"choose from {', '.join(allowed)}")
+    return choice
+
+
+def _check_whole_number(name: str, value: int | None, least: int) -> None:
+    if value is not None and (not isinstance(value, int) or value < least):
+        raise InputError(f"{name} is {value}, and must be a whole number from {least} up")

@@ -16,11 +16,12 @@ from trtdebug.tensors.frames import Facts
 from trtdebug.tensors.read import read_tensors
 from trtdebug.text import count
 
-_COARSE_PRINT = 1e-3
+# Text that keeps a value less exactly than this, relative to its size, has too few digits to show a fault.
+_FEW_DIGITS = 1e-3
 
 
 class Recorded:
-    """Each frame of the recording belongs to the sample in the same place.
+    """A recording has a frame for each sample, or one frame with all samples stacked along the first axis.
 
     `runner` picks one of several in Polygraphy's results.
     """
@@ -39,7 +40,8 @@ class Recorded:
         self._samples = samples
         # Read once: a frame may hold every sample's outputs, and every layer as well.
         self._first = {name: self._frames[0][name] for name in self._specs if name in self._frames[0]}
-        if len(self._frames) not in (1, samples) or (len(self._frames) == 1 and not self._stacked()):
+        self._stacked = len(self._frames) != samples
+        if self._stacked and not self._can_be_split():
             raise InputError(
                 f"{path}: holds outputs for {count(len(self._frames), 'sample')}, and {samples} were given",
                 "give the inputs that it was recorded from, in the same order",
@@ -49,39 +51,44 @@ class Recorded:
 
     def play(self, index: int, like: Mapping[str, np.ndarray]) -> Tensors:
         """The outputs of sample `index`. Where only axes of 1 differ, they take the shapes in `like`."""
-        whole = len(self._frames) == self._samples
-        frame, found = self._frames[index if whole else 0], {}
-        for name in (name for name in frame if name in self._specs):
-            values = frame[name] if whole else self._share(name, index)
+        frame = self._frames[0 if self._stacked else index]
+        outputs = {}
+        for name in frame:
+            if name not in self._specs:
+                continue
+            expected = like.get(name)
+            values = self._rows(name, index, expected) if self._stacked else frame[name]
             values = self._planar.to_graph(self._specs[name], values)
-            same = name in like and np.squeeze(values).shape == np.squeeze(like[name]).shape
-            found[name] = (
-                self._unprinted(values.reshape(like[name].shape), like[name], frame.facts(name))
-                if same
-                else values
-            )
-        return found
+            if expected is not None and np.squeeze(values).shape == np.squeeze(expected).shape:
+                values = self._restore_digits(values.reshape(expected.shape), expected, frame.facts(name))
+            outputs[name] = values
+        return outputs
 
-    def _unprinted(self, values: np.ndarray, expected: np.ndarray, facts: Facts) -> np.ndarray:
+    def _can_be_split(self) -> bool:
+        divisible = (values.ndim > 1 and len(values) % self._samples == 0 for values in self._first.values())
+        return len(self._frames) == 1 and all(divisible)
+
+    def _rows(self, name: str, index: int, expected: np.ndarray | None) -> np.ndarray:
+        """One sample's rows of the stacked frame."""
+        stack = self._first[name]
+        rows = len(stack) // self._samples
+        # A short last batch, split evenly, would look as if every sample had been cut short.
+        if expected is not None and expected.ndim == stack.ndim and rows < len(expected):
+            raise InputError(
+                f"{self.path}: {name} has {count(len(stack), 'row')}, "
+                f"too few for {self._samples} batches of {len(expected)}",
+                "give a --batch that divides the number of images, or save each batch on its own",
+            )
+        return stack[index * rows : (index + 1) * rows].copy()
+
+    def _restore_digits(self, values: np.ndarray, expected: np.ndarray, facts: Facts) -> np.ndarray:
         """Of the numbers that print as `values`, those nearest to `expected`: lost digits are no fault."""
         if expected.dtype.kind != "f" or not (facts.absolute or facts.relative):
             return values
-        slack = np.maximum(facts.absolute, facts.relative * np.abs(values))
-        if facts.relative > _COARSE_PRINT or facts.absolute > _COARSE_PRINT * np.abs(expected).max(initial=0):
+        if facts.relative > _FEW_DIGITS or facts.absolute > _FEW_DIGITS * np.abs(expected).max(initial=0):
             self.notes.append(f"{self.title} is printed with few digits, which can hide a small fault")
-        return (
-            np.where(np.isfinite(values), np.clip(expected, values - slack, values + slack), values)
-            if np.isfinite(expected).all()
-            else values
-        )
-
-    def _share(self, name: str, index: int) -> np.ndarray:
-        """One sample's rows of a frame that holds them all."""
-        rows = len(self._first[name]) // self._samples
-        return self._first[name][index * rows : (index + 1) * rows].copy()
-
-    def _stacked(self) -> bool:
-        """Whether the one frame can hold every sample along its first axis."""
-        return self._samples == 1 or all(
-            x.ndim > 1 and len(x) % self._samples == 0 for x in self._first.values()
-        )
+        if not np.isfinite(expected).all():
+            return values
+        slack = np.maximum(facts.absolute, facts.relative * np.abs(values))
+        nearest = np.clip(expected, values - slack, values + slack)
+        return np.where(np.isfinite(values), nearest, values)
