@@ -4,6 +4,7 @@ import numpy as np
 from PIL import Image
 
 from trtdebug.model.spec import TensorSpec
+from trtdebug.preprocess.apply import prepare, to_batch
 from trtdebug.preprocess.layout import image_input
 
 
@@ -23,3 +24,9 @@ def spec(*shape, name="x", dtype="float32"):
 
 def target(*shape, **more):
     return image_input(spec(*(shape or (1, 3, 32, 32)), **more))
+
+
+def tensor_for(found, pixels, recipe):
+    """What a model with this input gets for one image."""
+    size = found.size_for(recipe, pixels.shape[:2])
+    return to_batch([prepare(recipe, pixels, size, found.channels(recipe))], found)

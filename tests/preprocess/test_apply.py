@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from tests.preprocess.helpers import noise, target
+from tests.preprocess.helpers import noise, target, tensor_for
 from trtdebug.errors import InputError
-from trtdebug.preprocess.apply import apply, prepare
+from trtdebug.preprocess.apply import prepare
 from trtdebug.preprocess.geometry import place
 from trtdebug.preprocess.presets import PRESETS, usual_recipes
 from trtdebug.preprocess.recipe import ANCHORS, FILTERS, FITS, ROUNDINGS, MeanImage, Recipe
@@ -32,9 +32,8 @@ def test_imagenet_is_torchvision(height, width):
     top, left = round((rows - 224) / 2), round((columns - 224) / 2)
     unit = resized[top : top + 224, left : left + 224].astype(f32) / f32(255)
     expected = (unit - f32([0.485, 0.456, 0.406])) / f32([0.229, 0.224, 0.225])
-    assert np.array_equal(
-        apply(PRESETS["imagenet"], [pixels], target(1, 3, 224, 224))[0], expected.transpose(2, 0, 1)
-    )
+    tensor = tensor_for(target(1, 3, 224, 224), pixels, PRESETS["imagenet"])
+    assert np.array_equal(tensor[0], expected.transpose(2, 0, 1))
 
 
 @given(sides, sides)

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.preprocess.helpers import noise, target
-from trtdebug.preprocess.apply import apply
+from tests.preprocess.helpers import noise, target, tensor_for
 from trtdebug.preprocess.recipe import Recipe
 
 
@@ -25,7 +24,7 @@ from trtdebug.preprocess.recipe import Recipe
 )
 def test_a_tensor_fits_the_layout_and_reads_back(shape, order):
     found = target(*shape)
-    tensor = apply(Recipe(color="gray" if found.fixed("C") == 1 else "rgb"), [noise()], found)
+    tensor = tensor_for(found, noise(), Recipe(color="gray" if found.fixed("C") == 1 else "rgb"))
     assert found.order == order and found.spec.accepts(tensor.shape) and tensor.flags.c_contiguous
     assert np.array_equal(found.to_tensor(found.to_images(tensor)), tensor)
 
@@ -47,10 +46,10 @@ def test_other_inputs_take_no_image(shape):
 
 
 def test_both_layouts_hold_the_same_pixels():
-    planar, interleaved = (apply(Recipe(), [noise()], target(*s)) for s in ((1, 3, 45, 70), (1, 45, 70, 3)))
-    assert np.array_equal(interleaved[0], noise()) and np.array_equal(
-        planar, interleaved.transpose(0, 3, 1, 2)
-    )
+    planar = tensor_for(target(1, 3, 45, 70), noise(), Recipe())
+    interleaved = tensor_for(target(1, 45, 70, 3), noise(), Recipe())
+    assert np.array_equal(interleaved[0], noise())
+    assert np.array_equal(planar, interleaved.transpose(0, 3, 1, 2))
 
 
 @pytest.mark.parametrize(

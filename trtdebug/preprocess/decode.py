@@ -1,4 +1,4 @@
-"""An image file as upright 8-bit RGB."""
+"""Decodes an image file to upright 8-bit RGB."""
 
 from __future__ import annotations
 
@@ -23,7 +23,8 @@ _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000")
 _STRIP_PIXELS = 1 << 17
 
 _ORIENTATION_TAG = 0x0112
-_TIFF_SIZE_TAGS = (0x0100, 0x0101)
+_TIFF_SIZE_TAGS = (0x0100, 0x0101)  # width and height
+# What makes an image of each EXIF orientation upright. From 5 on, that swaps its width and height.
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -49,13 +50,14 @@ class Header:
     @property
     def remarks(self) -> list[str]:
         """What decoding does that another loader may not."""
-        applies = {
-            "turned upright by its EXIF tag, as cv2.imread does and PIL.Image.open does not": self.orientation
-            != 1,
-            "the alpha channel was dropped": self.mode in ("RGBA", "LA", "PA"),
-            "16-bit values were cut to their top 8 bits, as cv2.imread does": self.mode.startswith("I"),
-        }
-        return [remark for remark, true in applies.items() if true]
+        remarks = []
+        if self.orientation != 1:
+            remarks.append("turned upright by its EXIF tag, as cv2.imread does and PIL.Image.open does not")
+        if self.mode in ("RGBA", "LA", "PA"):
+            remarks.append("the alpha channel was dropped")
+        if self.mode.startswith("I"):
+            remarks.append("16-bit values were cut to their top 8 bits, as cv2.imread does")
+        return remarks
 
 
 def read_header(path: PathLike) -> Header:
@@ -64,7 +66,9 @@ def read_header(path: PathLike) -> Header:
         width, height = image.size
         if image.format == "TIFF":  # whether `size` is already turned depends on Pillow's version
             width, height = (image.getexif()[tag] for tag in _TIFF_SIZE_TAGS)
-        return Header((width, height) if orientation > 4 else (height, width), orientation, image.mode)
+        if orientation >= 5:
+            width, height = height, width
+        return Header((height, width), orientation, image.mode)
 
 
 def open_image(path: PathLike, upright: bool = True) -> Image.Image:
@@ -95,6 +99,7 @@ def to_array(image: Image.Image) -> np.ndarray:
 
 @contextmanager
 def _opened(path: PathLike) -> Iterator[Image.Image]:
+    """The image, not yet decoded. Pillow's errors, in the block too, become InputErrors."""
     file = existing_file(path)
     too_large = InputError(
         f"{file}: has more than {MAX_PIXELS // 10**6} million pixels, the limit for an image"

@@ -21,7 +21,7 @@ Picture = Union[np.ndarray, Image.Image]
 class Placement:
     """The top left `source` of the image is resized to `resized` and laid at `top`, `left` on the `canvas`.
 
-    A negative offset is a crop.
+    A negative offset is a crop. `source` is the whole image, unless an odd last row or column is dropped.
     """
 
     source: Size
@@ -33,16 +33,16 @@ class Placement:
     @property
     def content(self) -> tuple[slice, slice]:
         """The rows and columns of the canvas that show the image."""
-        return _overlap(self.top, self.resized[0], self.canvas[0]), _overlap(
-            self.left, self.resized[1], self.canvas[1]
-        )
+        rows = _overlap(self.top, self.resized[0], self.canvas[0])
+        columns = _overlap(self.left, self.resized[1], self.canvas[1])
+        return rows, columns
 
     @property
     def kept(self) -> tuple[slice, slice]:
         """The same pixels, as rows and columns of the resized image."""
-        return _overlap(-self.top, self.canvas[0], self.resized[0]), _overlap(
-            -self.left, self.canvas[1], self.resized[1]
-        )
+        rows = _overlap(-self.top, self.canvas[0], self.resized[0])
+        columns = _overlap(-self.left, self.canvas[1], self.resized[1])
+        return rows, columns
 
     @property
     def padded(self) -> bool:
@@ -50,23 +50,18 @@ class Placement:
 
 
 def size_of(image: Picture) -> Size:
-    return (image.height, image.width) if isinstance(image, Image.Image) else (image.shape[0], image.shape[1])
+    if isinstance(image, Image.Image):
+        return image.height, image.width
+    return image.shape[0], image.shape[1]
 
 
 def place(recipe: Recipe, source: Size, canvas: Size) -> Placement:
     """Where an image of size `source` lands. This is arithmetic alone."""
     if recipe.even_source:
         source = max(source[0] // 2 * 2, 1), max(source[1] // 2 * 2, 1)
-    resized = _fitted(recipe, source, recipe.box(canvas))
+    resized = _resized_size(recipe, source, recipe.box(canvas))
     top, left = (_offset(recipe, room - side) for room, side in zip(canvas, resized))
     return Placement(source, resized, top, left, canvas)
-
-
-def arrange(image: Picture, placement: Placement, filter: str, pad: Sequence[int] = (0,)) -> np.ndarray:
-    """The canvas, with the image placed on it. It may be a view of `image`."""
-    if size_of(image) != placement.source:
-        image = as_pixels(image)[: placement.source[0], : placement.source[1]]
-    return paste(resize(image, placement.resized, filter), placement, pad)
 
 
 def resize(image: Picture, size: Size, filter: str) -> np.ndarray:
@@ -77,11 +72,13 @@ def resize(image: Picture, size: Size, filter: str) -> np.ndarray:
             f"an image of {shape_text(size_of(image))} would be resized to {shape_text(size)}, "
             f"over the limit of {MAX_PIXELS // 10**6} million pixels"
         )
+    height, width = size
     if filter in PILLOW_FILTERS:
-        return as_pixels(as_image(image).resize(size[::-1], Image.Resampling[filter[len("pil-") :].upper()]))
+        resampling = Image.Resampling[filter[len("pil-") :].upper()]
+        return as_pixels(as_image(image).resize((width, height), resampling))
     cv2 = opencv()
     interpolation = getattr(cv2, "INTER_LANCZOS4" if filter == "lanczos" else f"INTER_{filter.upper()}")
-    return as_pixels(cv2.resize(as_pixels(image), size[::-1], interpolation=interpolation))
+    return as_pixels(cv2.resize(as_pixels(image), (width, height), interpolation=interpolation))
 
 
 def paste(resized: np.ndarray, placement: Placement, pad: Sequence[float]) -> np.ndarray:
@@ -106,6 +103,7 @@ def as_image(image: Picture) -> Image.Image:
 
 
 def opencv() -> ModuleType:
+    """The cv2 module. It is slow to import, and Pillow's filters do without it."""
     try:
         import cv2
     except ImportError as error:
@@ -116,26 +114,36 @@ def opencv() -> ModuleType:
     return cv2
 
 
-def _fitted(recipe: Recipe, source: Size, box: Size) -> Size:
+def _resized_size(recipe: Recipe, source: Size, box: Size) -> Size:
     if recipe.fit == "stretch":
         return box
     (height, width), (box_height, box_width) = source, box
-    # The side that must shrink most decides a letterbox, and the other side a crop.
-    by_height = (box_height * width <= box_width * height) == (recipe.fit == "letterbox")
-    if (recipe.size_rounding or ("floor" if recipe.fit == "crop" else "round")) == "floor":
-        free = box_height * width // height if by_height else box_width * height // width
-    else:  # in Ultralytics' order of operations, which settles the exact halves
-        free = round(width * (box_height / height) if by_height else height * (box_width / width))
-    return (box_height, max(free, 1)) if by_height else (max(free, 1), box_width)
+    # The side that must shrink most meets the box in a letterbox, and the other side in a crop.
+    height_shrinks_most = box_height * width <= box_width * height
+    if height_shrinks_most == (recipe.fit == "letterbox"):
+        return box_height, _scaled_side(recipe, width, box_height, height)
+    return _scaled_side(recipe, height, box_width, width), box_width
+
+
+def _scaled_side(recipe: Recipe, side: int, numerator: int, denominator: int) -> int:
+    rounding = recipe.size_rounding or ("floor" if recipe.fit == "crop" else "round")
+    if rounding == "floor":
+        return max(side * numerator // denominator, 1)
+    # In Ultralytics' order of operations, which settles the exact halves.
+    return max(round(side * (numerator / denominator)), 1)
 
 
 def _offset(recipe: Recipe, spare: int) -> int:
+    """Where the image starts along an axis on which the canvas is `spare` pixels longer than it."""
     if recipe.anchor == "corner":
         return 0
     if spare >= 0:
         return spare // 2
-    return -round(-spare / 2) if recipe.crop_rounding == "round" else -(-spare // 2)
+    excess = -spare
+    cropped = round(excess / 2) if recipe.crop_rounding == "round" else excess // 2
+    return -cropped
 
 
 def _overlap(start: int, length: int, room: int) -> slice:
+    """The part of `start` to `start + length` that lies within 0 to `room`."""
     return slice(min(max(start, 0), room), max(min(start + length, room), 0))

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Union
 
 import numpy as np
 
 from trtdebug.model.spec import TensorSpec
 from trtdebug.preprocess.recipe import Recipe, Size
 
-_CHANNELS = (3, 1)
-_LEAST_SIDE = 8
+Axis = Union[int, str, None]  # a size, or a dynamic axis with or without a name
+
+_CHANNEL_COUNTS = (3, 1)  # the likelier first
+_LEAST_SIDE = 8  # of an image with three axes; anything smaller is a table of features
 _MNIST_SIDE = 28  # the one image that models commonly take as a flat row
 
-# Strides of up to 32 divide such sizes, and a 4K photo does not become a 100 MB tensor by default.
+# For a model of any size. Strides of up to 32 divide such sides, and a 4K photo does not become 100 MB.
 _MULTIPLE = 32
 _LONGEST_SIDE = 1280
 
@@ -24,12 +27,16 @@ class ImageInput:
 
     spec: TensorSpec
     order: str
-    sizes: tuple[int | str | None, ...]
+    sizes: tuple[Axis, ...]
     flat: bool = False
 
+    def declared(self, axis: str) -> Axis:
+        """What the model says of axis N, C, H or W. A missing axis has size 1."""
+        return self.sizes[self.order.index(axis)] if axis in self.order else 1
+
     def fixed(self, axis: str) -> int | None:
-        """The size of axis N, C, H or W, or None if it is dynamic. A missing axis has size 1."""
-        size = self.sizes[self.order.index(axis)] if axis in self.order else 1
+        """The size of that axis, or None if it is dynamic."""
+        size = self.declared(axis)
         return size if isinstance(size, int) else None
 
     @property
@@ -42,19 +49,13 @@ class ImageInput:
 
     def size_for(self, recipe: Recipe, source: Size) -> Size:
         """The model's size; failing that the recipe's; failing that one close to the image's."""
-        height, width = self.fixed("H"), self.fixed("W")
-        if height and width:
-            return height, width
-        wanted = recipe.size or _by_sides(recipe, source)
-        if height or width:
-            ratio = height / source[0] if height else (width or 0) / source[1]
-        else:
-            ratio = min(_LONGEST_SIDE / max(source), 1)
-        wanted = wanted or (_rounded(source[0] * ratio), _rounded(source[1] * ratio))
-        rows, columns = (self.sizes[self.order.index(axis)] for axis in "HW")
-        if is_named(rows) and rows == columns:
+        if self.size:
+            return self.size
+        wanted = recipe.size or _size_by_short_side(recipe, source) or self._size_near(source)
+        must_be_square = is_named(self.declared("H")) and self.declared("H") == self.declared("W")
+        if must_be_square:
             return max(wanted), max(wanted)
-        return height or wanted[0], width or wanted[1]
+        return self.fixed("H") or wanted[0], self.fixed("W") or wanted[1]
 
     def shape(self, batch: int, channels: int, size: Size) -> tuple[int, ...]:
         if self.flat:
@@ -75,9 +76,22 @@ class ImageInput:
         """The reverse of `to_tensor`, as a view."""
         if self.flat:
             tensor = tensor.reshape(-1, *(self.size or ()))
-        return tensor.reshape(tensor.shape + (1,) * (4 - tensor.ndim)).transpose(np.argsort(self._axes()))
+        four_axes = tensor.reshape(tensor.shape + (1,) * (4 - tensor.ndim))
+        return four_axes.transpose(np.argsort(self._axes()))
+
+    def _size_near(self, source: Size) -> Size:
+        """The image's aspect ratio, at the scale of the model's fixed side if it has one."""
+        height, width = self.fixed("H"), self.fixed("W")
+        if height:
+            scale = height / source[0]
+        elif width:
+            scale = width / source[1]
+        else:
+            scale = min(_LONGEST_SIDE / max(source), 1)
+        return _nearest_multiple(source[0] * scale), _nearest_multiple(source[1] * scale)
 
     def _axes(self) -> list[int]:
+        """The transpose from NHWC to the model's order, with the axes that the model lacks last."""
         missing = [axis for axis in "NHWC" if axis not in self.order]
         return ["NHWC".index(axis) for axis in (*self.order, *missing)]
 
@@ -88,59 +102,76 @@ def image_input(spec: TensorSpec, channels_last: bool = False) -> ImageInput | N
     if spec.dtype.kind == "b" or 0 in shape:
         return None
     if len(shape) == 4:
-        order = _with_channels(shape[1:], channels_last, dynamic=True)
+        order = _order_by_channel_count(shape[1:], channels_last)
+        order = order or _order_by_dynamic_axis(shape[1:], channels_last)
         return ImageInput(spec, "N" + order, shape) if order else None
     if len(shape) == 3:
-        order = _with_channels(shape, channels_last, dynamic=False) or "NHW"
+        order = _order_by_channel_count(shape, channels_last) or "NHW"
         target = ImageInput(spec, order, shape)
-        return target if _has_planes(target) else None
+        return target if _looks_like_image(target) else None
     if len(shape) == 2 and shape[1] == _MNIST_SIDE**2:
         return ImageInput(spec, "NHW", (shape[0], _MNIST_SIDE, _MNIST_SIDE), flat=True)
     return None
 
 
-def is_named(axis: int | str | None) -> bool:
+def is_named(axis: Axis) -> bool:
     """Whether axes that share this name are equal. Some exporters give every dynamic axis the same one."""
     return isinstance(axis, str) and axis.lower() not in ("", "?", "none", "-1", "unk", "dynamic")
 
 
-def _with_channels(shape: tuple[int | str | None, ...], channels_last: bool, dynamic: bool) -> str | None:
-    ends = [("CHW", shape[0]), ("HWC", shape[2])][:: -1 if channels_last else 1]
-    for channels in _CHANNELS:
-        for order, size in ends:
-            if size == channels:
+def _channel_axes(shape: tuple[Axis, ...], channels_last: bool) -> dict[str, Axis]:
+    """The orders that three axes can have, the likelier first, and which would be the channels in each."""
+    if channels_last:
+        return {"HWC": shape[2], "CHW": shape[0]}
+    return {"CHW": shape[0], "HWC": shape[2]}
+
+
+def _order_by_channel_count(shape: tuple[Axis, ...], channels_last: bool) -> str | None:
+    for channels in _CHANNEL_COUNTS:
+        for order, axis in _channel_axes(shape, channels_last).items():
+            if axis == channels:
                 return order
-    open_ends = [(order, size) for order, size in ends if dynamic and not isinstance(size, int)]
-    named = [order for order, size in open_ends if str(size).lower() == "c" or "chan" in str(size).lower()]
-    if named or len(open_ends) == 2:
-        return named[0] if named else open_ends[0][0]
+    return None
+
+
+def _order_by_dynamic_axis(shape: tuple[Axis, ...], channels_last: bool) -> str | None:
+    """For a shape that has no 1 or 3 at either end."""
+    candidates = _channel_axes(shape, channels_last)
+    dynamic = [order for order, axis in candidates.items() if not isinstance(axis, int)]
+    for order in dynamic:
+        name = str(candidates[order]).lower()
+        if name == "c" or "chan" in name:
+            return order
     # With one end fixed, a dynamic other end holds the channels only if the middle is fixed as well.
-    return open_ends[0][0] if open_ends and isinstance(shape[1], int) else None
+    if len(dynamic) == 2 or (dynamic and isinstance(shape[1], int)):
+        return dynamic[0]
+    return None
 
 
-def _has_planes(target: ImageInput) -> bool:
+def _looks_like_image(target: ImageInput) -> bool:
     """Tells an image of three axes from a batch of sequences or of points."""
-    sides = [target.sizes[target.order.index(axis)] for axis in "HW"]
     if target.spec.dtype.kind != "f" and target.spec.dtype != np.uint8:
         return False
-    if all(isinstance(side, int) for side in sides):
-        return all(isinstance(side, int) and side >= _LEAST_SIDE for side in sides)
-    return target.fixed("C") == 3 and "batch" not in str(target.sizes[0]).lower() and target.fixed("H") != 1
+    if target.size:
+        return min(target.size) >= _LEAST_SIDE
+    starts_with_batch = "batch" in str(target.sizes[0]).lower() or target.fixed("H") == 1
+    return target.fixed("C") == 3 and not starts_with_batch
 
 
-def _by_sides(recipe: Recipe, source: Size) -> Size | None:
-    """DETR's rule, with its roundings."""
+def _size_by_short_side(recipe: Recipe, source: Size) -> Size | None:
+    """DETR's rule, with its roundings: `short_side`, unless the long side would then pass `long_side`."""
     if recipe.short_side is None:
         return None
     short, long = sorted(source)
-    target: float = recipe.short_side
-    if recipe.long_side and long / short * target > recipe.long_side:
-        target = recipe.long_side * short / long
-    if round(target) != short:
-        short, long = round(target), round(target) if short == long else int(target * long / short)
+    wanted_short: float = recipe.short_side
+    if recipe.long_side and long / short * wanted_short > recipe.long_side:
+        wanted_short = recipe.long_side * short / long
+    if round(wanted_short) != short:
+        long = round(wanted_short) if short == long else int(wanted_short * long / short)
+        short = round(wanted_short)
     short, long = (max(side // recipe.multiple, 1) * recipe.multiple for side in (short, long))
     return (short, long) if source[0] <= source[1] else (long, short)
 
 
-def _rounded(side: float) -> int:
+def _nearest_multiple(side: float) -> int:
     return max(round(side / _MULTIPLE), 1) * _MULTIPLE

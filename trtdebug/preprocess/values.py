@@ -32,20 +32,27 @@ def normalise(pixels: np.ndarray, recipe: Recipe) -> np.ndarray:
     """
     planes = pixels.transpose(2, 0, 1).astype(np.float32, order="C")
     if recipe.mean_image is not None:
-        planes -= _middle(recipe.mean_image, planes.shape).transpose(2, 0, 1)
-    scale, mean, std = (
-        np.reshape(numbers, (-1, 1, 1)) for numbers in (recipe.scale, recipe.mean, recipe.std)
-    )
-    by = divisor(recipe.scale)
+        planes -= _cropped_mean(recipe.mean_image, planes.shape).transpose(2, 0, 1)
+    scale, mean, std = np.array(recipe.scale), np.array(recipe.mean), np.array(recipe.std)
     if recipe.mean_first:
-        steps = [(np.subtract, mean / scale), (np.multiply, scale / std)]
+        _update(planes, np.subtract, mean / scale)
+        _update(planes, np.multiply, scale / std)
     else:
-        first = (np.divide, np.array(by)) if by else (np.multiply, scale)
-        steps = [first, (np.subtract, mean), (np.divide, std)]
-    for operation, operand in steps:
-        if (operand != (0 if operation is np.subtract else 1)).any():
-            operation(planes, operand.astype(np.float32), out=planes)
+        by = divisor(recipe.scale)
+        if by:  # x / 255 and x * (1 / 255) round differently
+            _update(planes, np.divide, np.array(by))
+        else:
+            _update(planes, np.multiply, scale)
+        _update(planes, np.subtract, mean)
+        _update(planes, np.divide, std)
     return planes.transpose(1, 2, 0)
+
+
+def _update(planes: np.ndarray, operation: np.ufunc, operand: np.ndarray) -> None:
+    """In place, with one number or one for each plane. A step that would change nothing is skipped."""
+    neutral = 0 if operation is np.subtract else 1
+    if (operand != neutral).any():
+        operation(planes, operand.astype(np.float32).reshape(-1, 1, 1), out=planes)
 
 
 def gain_and_offset(recipe: Recipe, channels: int = 3) -> tuple[np.ndarray, np.ndarray]:
@@ -57,7 +64,7 @@ def gain_and_offset(recipe: Recipe, channels: int = 3) -> tuple[np.ndarray, np.n
     return gain, offset
 
 
-def _middle(mean: MeanImage, shape: tuple[int, ...]) -> np.ndarray:
+def _cropped_mean(mean: MeanImage, shape: tuple[int, ...]) -> np.ndarray:
     """Caffe keeps the mean of the whole training picture, and crops it with the image."""
     channels, height, width = shape
     top, left = (mean.shape[0] - height) // 2, (mean.shape[1] - width) // 2
