@@ -14,7 +14,7 @@ def stacked(tmp_path):
     """Six rows in one file, recorded from the given number of samples."""
     model = load_model(save(tmp_path / "m.onnx", "(float[n, 5] x) => (float[n, 5] y) { y = Relu(x) }"))
     np.save(tmp_path / "y.npy", ROWS)
-    return lambda samples: Recorded(tmp_path / "y.npy", model, samples, None)
+    return lambda samples: Recorded(tmp_path / "y.npy", model, range(samples), None)
 
 
 def test_each_sample_gets_its_own_rows(stacked):

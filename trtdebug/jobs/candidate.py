@@ -127,5 +127,5 @@ class CandidatePlan:
         else:
             from trtdebug.runners.recorded import Recorded
 
-            recording = Recorded(path, case.model, len(case.samples), case.engine_options.precision)
+            recording = Recorded(path, case.model, case.samples, case.engine_options.precision)
             yield Candidate(recording, name)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Collection
 
 from trtdebug.causes.export import hidden_training_finding, training_nodes_finding
-from trtdebug.causes.overflow import RangeSurvey
+from trtdebug.causes.fp16_range import RangeSurvey
 from trtdebug.causes.precision import lossiest_layers
 from trtdebug.causes.raising import Forecast, fewest_raised
 from trtdebug.errors import InputError

@@ -155,7 +155,7 @@ def _open_source(case: Case, reference: Any) -> Any:
     if kind is None:
         from trtdebug.runners.recorded import Recorded
 
-        return Recorded(reference, model, len(case.samples), precision=None, runner="onnxrt")
+        return Recorded(reference, model, case.samples, precision=None, runner="onnxrt")
     runtime = OnnxRuntime(load_reference(case, reference))
     runtime.title = Path(reference).name
     return runtime

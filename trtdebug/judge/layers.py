@@ -16,6 +16,7 @@ from trtdebug.judge.budget import FLOOR, MULTIPLE, UNEMULATED, overall_budget
 from trtdebug.judge.metrics import inner_error
 from trtdebug.model.cut import Cutter
 from trtdebug.model.floats import outside_fp16, round_values
+from trtdebug.model.int8 import round_weight
 from trtdebug.model.model import Model
 from trtdebug.model.precision import summing_loss
 from trtdebug.model.rounding import dials, with_rounding
@@ -30,6 +31,7 @@ LAYER_MULTIPLE = 12.0
 # Kernels that sum in FP16 were measured at up to 0.85 times their summing loss.
 _SUMMING_MULTIPLE = 1.7
 _INT8_MULTIPLE = 5.0
+_INT8_STORED_MULTIPLE = 3.0
 # The rounding steps of a layer's draws, as multiples of the true ones.
 _DRAW_STEPS = (1.0, 0.85, 1.15)
 
@@ -114,6 +116,9 @@ class _LayerJudge:
     def _own_budget(self, layer: Segment, result: LayerResult, inputs: Tensors, right: np.ndarray) -> float:
         """Each draw is a run of the layer, so they are taken only until the budget covers the error."""
         budget = FLOOR[self._precision]
+        if self._precision == "int8" and right.dtype.kind == "f" and right.size:
+            # Any layer may hold its inputs and its output in INT8, even one that only moves values.
+            budget = max(budget, _INT8_STORED_MULTIPLE * _int8_noise(right))
         if result.error <= budget:
             return budget
         inputs = {name: self._as_read(values) for name, values in inputs.items()}
@@ -145,6 +150,12 @@ def _noise(expected: np.ndarray, draw: np.ndarray) -> float:
     """A draw that broke altogether must not widen a budget."""
     error = inner_error(expected, draw)
     return error if math.isfinite(error) else 0.0
+
+
+def _int8_noise(values: np.ndarray) -> float:
+    row = values.reshape(1, -1)
+    with np.errstate(invalid="ignore"):
+        return _noise(row, round_weight(row, axis=0))
 
 
 def _excuse_undone(layers: list[Segment], results: list[LayerResult]) -> None:

@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Mapping
+from typing import Mapping, Protocol
 
 import numpy as np
 
 from trtdebug.errors import InputError
 from trtdebug.files import PathLike
+from trtdebug.model.cut import shapes_for
 from trtdebug.model.model import Model
 from trtdebug.model.planar import Planar
-from trtdebug.model.spec import Tensors
+from trtdebug.model.spec import Tensors, TensorSpec
 from trtdebug.tensors.frames import Facts
 from trtdebug.tensors.read import read_tensors
 from trtdebug.text import count
 
 # Text that keeps a value less exactly than this, relative to its size, has too few digits to show a fault.
 _FEW_DIGITS = 1e-3
+
+
+class SampleSet(Protocol):
+    def __len__(self) -> int: ...
+
+    def shapes(self) -> list[dict[str, tuple[int, ...]]]: ...
 
 
 class Recorded:
@@ -29,21 +37,35 @@ class Recorded:
     backend = "recorded"
 
     def __init__(
-        self, path: PathLike, model: Model, samples: int, precision: str | None, runner: str | None = None
+        self,
+        path: PathLike,
+        model: Model,
+        samples: SampleSet,
+        precision: str | None,
+        runner: str | None = None,
     ) -> None:
         self.path, self.title = Path(path), Path(path).name
         self._planar, self._specs = Planar(model), {spec.name: spec for spec in model.outputs}
         self._frames = read_tensors(
-            path, self._planar.specs(model.outputs), "output", model_inputs=model.inputs, runner=runner
+            path,
+            self._planar.specs(_sized_outputs(model, samples)),
+            "output",
+            model_inputs=model.inputs,
+            runner=runner,
         )
         self.notes = list(self._frames[0].notes)
-        self._samples = samples
+        self._samples = len(samples)
         # Read once: a frame may hold every sample's outputs, and every layer as well.
         self._first = {name: self._frames[0][name] for name in self._specs if name in self._frames[0]}
-        self._stacked = len(self._frames) != samples
+        self._stacked = len(self._frames) != len(samples)
         if self._stacked and not self._can_be_split():
+            held = (
+                len(self._frames)
+                if len(self._frames) > 1
+                else max(map(_stacked_rows, self._first.values()), default=1)
+            )
             raise InputError(
-                f"{path}: holds outputs for {count(len(self._frames), 'sample')}, and {samples} were given",
+                f"{path}: holds outputs for {count(held, 'sample')}, and {len(samples)} were given",
                 "give the inputs that it was recorded from, in the same order",
             )
         half = any(values.dtype == np.float16 for values in self._first.values())
@@ -92,3 +114,25 @@ class Recorded:
         slack = np.maximum(facts.absolute, facts.relative * np.abs(values))
         nearest = np.clip(expected, values - slack, values + slack)
         return np.where(np.isfinite(values), nearest, values)
+
+
+def _sized_outputs(model: Model, samples: SampleSet) -> list[TensorSpec]:
+    """A raw file's size settles only one axis beside the batch.
+
+    Any more must follow from the inputs' shapes.
+    """
+    unsettled = [
+        spec.name for spec in model.outputs if sum(not isinstance(n, int) for n in (spec.shape or ())[1:]) > 1
+    ]
+    inputs = samples.shapes() if unsettled else []
+    shapes = shapes_for(model, inputs[0]) if len(inputs) == 1 else {}
+    return [
+        replace(spec, shape=(None, *shapes[spec.name][1:]))
+        if spec.name in unsettled and spec.name in shapes
+        else spec
+        for spec in model.outputs
+    ]
+
+
+def _stacked_rows(values: np.ndarray) -> int:
+    return len(values) if values.ndim > 1 else 1

@@ -16,6 +16,9 @@ def inner_causes(failure: Failure, backend: Backend, root: Finding | None) -> li
     located = locate(backend, failure.candidate, failure.trial)
     failure.report.layers = located.layers
     failure.report.note(*located.notes)
+    undone = [layer.nodes[0] for layer in located.layers if layer.ok and layer.error > layer.budget]
+    if undone:
+        failure.report.note(f"the differences at {listing(undone, 3)} undo each other, and are no fault")
     if not failure.trial.failed:
         _excuse_harmless_overflow(located.layers, failure.report)
     faulty = [layer for layer in located.layers if not layer.ok]
@@ -50,7 +53,13 @@ def _layer_findings(failure: Failure, backend: Backend, faulty: list[LayerResult
         fix = f"NVIDIA's {case.model.format} parser gets this layer wrong, so build from ONNX:  {command}"
     else:
         command = case.command("reduce", to="reduced")
-        fix = f"rewrite the node or try another TensorRT version; for a bug report:  {command}"
+        files_differ = backend.kind != "tensorrt" and backend.judges_another_model
+        advice = (
+            "find how the two files differ here"
+            if files_differ
+            else "rewrite the node or try another TensorRT version"
+        )
+        fix = f"{advice}; for a bug report:  {command}"
     other_model = backend.model if backend.judges_another_model else None
     findings = layer_findings(faulty, case.model, other_model, fix)
     if len(faulty) > len(findings) > 1:

@@ -12,6 +12,7 @@ from trtdebug.causes.export import training_nodes_finding
 from trtdebug.causes.overflow import overflow_finding
 from trtdebug.causes.postprocess import postprocess_finding
 from trtdebug.causes.precision import coarser_fit, lossiest_layers, precision_finding
+from trtdebug.causes.quantisers import quantiser_finding
 from trtdebug.causes.raising import Forecast
 from trtdebug.errors import InputError, SetupError
 from trtdebug.jobs.backend import Backend
@@ -19,7 +20,7 @@ from trtdebug.jobs.calibrate import Calibration
 from trtdebug.jobs.explain.failure import Failure
 from trtdebug.jobs.repair import repaired_model
 from trtdebug.judge.tensor import MISSING, REFERENCE_NOT_FINITE, ROUNDING, SHAPE
-from trtdebug.model.precision import node_precisions
+from trtdebug.model.precision import is_quantised, node_precisions
 from trtdebug.report import Finding, TensorResult
 from trtdebug.tensors.calibration import read_calibration
 
@@ -32,7 +33,9 @@ def outer_causes(failure: Failure, layers: bool) -> list[Finding]:
         return [unrepeatable]
     steps = [_postprocess, _misread]
     if failure.trial.expectation.replayable and not failure.of_kind(MISSING, SHAPE):
-        steps += [_assumed_precision, _overflow, _calibration, _rounding, _stale]
+        steps += [_assumed_precision, _overflow, _calibration, _quantisers, _rounding, _stale]
+    elif failure.trial.expectation.replayable and not failure.of_kind(MISSING):
+        steps += [_overflow]  # it can change how many entries pass a threshold
     suspected: list[Finding] = []
     for step in steps:
         findings = step(failure)
@@ -128,6 +131,13 @@ def _calibration(failure: Failure) -> list[Finding]:
         return []
     forecast = Forecast(failure.model, "int8", [failure.trial.expectation], calibration.scales)
     return _listed(calibration_finding(forecast, calibration.origin))
+
+
+def _quantisers(failure: Failure) -> list[Finding]:
+    """The scales inside a Q/DQ model can be judged only against the model that it was made from."""
+    if not is_quantised(failure.model) or is_quantised(failure.case.model):
+        return []
+    return _listed(quantiser_finding(failure.case.model, failure.model, failure.trial.expectation))
 
 
 def _rounding(failure: Failure) -> list[Finding]:

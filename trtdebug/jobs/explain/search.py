@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from trtdebug.causes.overflow import unscaled_input
+from trtdebug.causes.raw_pixels import unscaled_input
 from trtdebug.jobs.candidate import Candidate
 from trtdebug.jobs.case import Case
 from trtdebug.jobs.explain.failure import Failure
