@@ -149,42 +149,51 @@ def harmless(app, rgb, options, rng, told):
     return rgb
 
 
+def faults_in(kind, number, rng):
+    """The table's row for this case, and how many faults it has in the input and in the read-back."""
+    if kind.startswith("healthy"):
+        return kind, 0, 0
+    depth = rng.choice([2, 3]) if number % 3 == 2 else 1
+    if kind == "input":
+        return "stacked input" if depth > 1 else kind, depth, 0
+    in_read_back = int(number % 4 == 3)
+    return f"output, {depth} fault{'s' * (depth > 1)}", depth - in_read_back, in_read_back
+
+
+def read_back(outputs, faulty, rng):
+    """The outputs as the application saves them, and a few words on the fault in that, if it has one."""
+    if rng.random() < 0.5 and max(np.abs(values).max() for values in outputs.values()) < 6e4:
+        outputs = {name: values.astype(np.float16).astype(np.float32) for name, values in outputs.items()}
+    while faulty:
+        cause = rng.choice(OUTPUT_CAUSES)
+        spoiled = spoil_outputs(cause, outputs, rng)
+        if spoiled:
+            return spoiled, {cause: "in the output"}
+    return outputs, {}
+
+
 def one_case(kind, subject, photos, rng, number):
     photo, second = rng.sample(photos, 2)
     rgb, options = load(photo), dict(subject.options)
     other = subject.app.run(load(second))
     shape = (1, *other.shape)
-    stacked = number % 3 == 2 and kind == "input"
-    depth = (
-        0
-        if kind.startswith("healthy")
-        else rng.choice([2, 3])
-        if stacked
-        else 2
-        if kind == "stacked output"
-        else 1
-    )
-    after = kind == "output" and number % 4 == 3
-    app, told = plant(subject, rgb, other, rng, 0 if after else depth, free=kind == "input")
+    row, in_input, in_read_back = faults_in(kind, number, rng)
+    app, told = plant(subject, rgb, other, rng, in_input, free=kind == "input")
+    later = {}
     if kind.endswith("input"):
         rgb = harmless(app, rgb, options, rng, told)
         saved = {"app_input": app.run(rgb).reshape(shape)}
     else:
-        outputs = subject.outputs(app.run(rgb).reshape(shape))
+        outputs, later = read_back(subject.outputs(app.run(rgb).reshape(shape)), in_read_back, rng)
         if not all(np.isfinite(values).all() for values in outputs.values()):  # any junk gives NaN
             return one_case(kind, subject, photos, rng, number)
-        if rng.random() < 0.5 and max(np.abs(values).max() for values in outputs.values()) < 6e4:
-            outputs = {name: values.astype(np.float16).astype(np.float32) for name, values in outputs.items()}
-        while after and not told:
-            cause = rng.choice(OUTPUT_CAUSES)
-            spoiled = spoil_outputs(cause, outputs, rng)
-            outputs, told = (spoiled, {cause: "in the output"}) if spoiled else (outputs, {})
         saved = {"app_output": outputs}
     report = trtdebug.diagnose(subject.path, photo, **saved, **options)
+    planted = {*told, *later}
     named = {finding.cause for finding in report.findings} or (set() if report.passed else {"failed"})
     confirmed = {finding.cause for finding in report.findings if finding.certainty == "confirmed"}
-    words = f"{subject.path.name} {shape} {photo.name} {told} {app.filter}"
-    return Outcome("stacked input" if stacked else kind, set(told), named, confirmed - set(told), words)
+    words = f"{subject.path.name} {shape} {photo.name} {told} {later or ''} {app.filter}"
+    return Outcome(row, planted, named, confirmed - planted, words)
 
 
 def run(subjects, photos, seed, counts, only=None):
@@ -204,7 +213,7 @@ def main():
     parser.add_argument("--models", type=Path, default=ROOT / "models")
     parser.add_argument("--photos", type=Path, help="a folder of photos, in place of the corpus's")
     parser.add_argument("--seed", type=int, default=1)
-    defaults = {"input": 510, "healthy input": 150, "output": 60, "stacked output": 10, "healthy output": 50}
+    defaults = {"input": 510, "healthy input": 150, "output": 150, "healthy output": 50}
     for kind, number in defaults.items():
         parser.add_argument(f"--{kind.replace(' ', '-')}", type=int, default=number, dest=kind, metavar="N")
     arguments = parser.parse_args()
@@ -224,7 +233,7 @@ def main():
                 flush=True,
             )
     print("\n| Cases | Number | Named exactly | With a wrong `confirmed` cause |\n|---|---|---|---|")
-    for kind, number in cases.items():
+    for kind, number in sorted(cases.items()):
         print(f"| {kind} | {number} | {exact[kind]} ({exact[kind] / number:.1%}) | {wrong[kind]} |")
     print(f"\n{time.process_time() - start:.0f} CPU seconds")
 

@@ -1,28 +1,40 @@
-"""What a replay found, as faults, with no more certainty than the output can give."""
+"""Turns the result of a replay search into faults, with no more certainty than the output can give."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import Mapping, Sequence
+from functools import partial
+from typing import Mapping
 
 import numpy as np
 
 from trtdebug.causes.application import fixes
 from trtdebug.causes.application.fault import Fault
 from trtdebug.causes.application.inputs import RightInput, input_faults
+from trtdebug.causes.application.mistake import Mistake, Stack, causes_of, without
+from trtdebug.causes.application.outputs import output_faults
 from trtdebug.causes.application.picture.scene import Scene
 from trtdebug.causes.application.reading import Dump
 from trtdebug.causes.application.replay import Replay, Trial
-from trtdebug.causes.application.slips import Slip
+from trtdebug.causes.application.stack_search import CLEAR, StackSearch, ties_of
 from trtdebug.causes.application.tensor.likeness import is_telling
 from trtdebug.judge.budget import CEILING
+from trtdebug.judge.metrics import norm
 from trtdebug.judge.oracle import Oracle
 from trtdebug.judge.tensor import ROUNDING, judge_tensor
 from trtdebug.model.spec import Tensors
 from trtdebug.text import listing
 
-_NEAR = 0.25  # of the right input's distance: a trial this near has the main cause, though not all of it
+# As shares of the right input's distance from the application's output.
+_NEAR = 0.25  # a trial this near has the main cause, though not all of it
+_NEARER = 0.7  # a trial that is no nearer explains nothing, even within the budget
+
+# As multiples of the winner's distance.
+_TIE = 1.5
+
+# In powers of ten. A wrong range makes an output 255 times larger, or 255 squared.
+_ABSURD_SIZE, _SAME_SIZE = 8, 1
 
 
 @dataclass
@@ -30,19 +42,19 @@ class Replayed:
     """`feeds` is the input that came nearest, and `blameless` how near a guessed step alone could come.
 
     `filter_noise` is how far another filter moves the output, and `level_noise` pixels that are a level off.
+    `output_faults` are keyed by the output's name.
     """
 
     name: str
     feeds: Tensors
     runs: int
-    finished: bool
     reproduced: bool
     tried: list[str]
     blameless: float = math.inf
     filter_noise: float = 0.0
     level_noise: float = 0.0
     input_faults: list[Fault] = field(default_factory=list)
-    output_fault: Fault | None = None
+    output_faults: dict[str, list[Fault]] = field(default_factory=dict)
 
 
 def replayed(
@@ -51,113 +63,154 @@ def replayed(
     """Mistakes are tried in the input that is a picture, or else in the largest."""
     name = max(inputs, key=lambda key: (inputs[key].scene(0) is not None, inputs[key].tensor.size))
     replay = Replay(oracle, inputs, name, actual, expected)
-
-    def reproduces(trial: Trial) -> bool:
-        if (
-            trial.ending is None
-            or trial.distance > CEILING
-            or trial.distance > 0.7 * replay.trials[0].distance
-        ):
-            return False
-        expectation, change = oracle.expect(replay.feeds(trial.slips)), trial.ending.change
-        results = [
-            judge_tensor(
-                key,
-                change(expectation.outputs[key]),
-                got,
-                precision,
-                [change(d[key]) for d in expectation.draws(precision)],
-            )
-            for key, got in actual.items()
-        ]
-        return all(
-            result.error <= result.budget or result.details.get("kind") == ROUNDING for result in results
-        )
-
-    winner, reproduced = replay.search(reproduces)
-    tried = list(dict.fromkeys(slip.cause for trial in replay.trials for slip in trial.slips))
-    found = Replayed(name, replay.feeds(winner.slips), len(replay.trials), replay.finished, reproduced, tried)
+    winner, reproduced = StackSearch(replay).run(partial(_reproduces, replay, precision))
+    tried = list(dict.fromkeys(mistake.cause for trial in replay.trials for mistake in trial.stack))
+    found = Replayed(name, replay.feeds(winner.stack), len(replay.trials), reproduced, tried)
+    telling = any(is_telling(values, winner.distance) for values in winner.read_back.observed.values())
     if reproduced or winner.distance < _NEAR * min(replay.trials[0].distance, 1):
-        _name_faults(found, replay, winner, actual)
+        stack = winner.stack if reproduced and telling else _essentials(replay, winner)
+        found.input_faults = _input_faults(replay, stack)
+        found.output_faults = _read_back_faults(replay, winner, actual, precision)
+        _add_proof(found, replay, winner, telling)
+    else:
+        _suspect_misread_bytes(found, replay)
     scene = inputs[name].scene(0)
     if not reproduced and scene is not None and not scene.inferred:
         _measure_doubt(found, replay, scene)
     return found
 
 
-def _measure_doubt(found: Replayed, replay: Replay, scene: Scene) -> None:
-    excused = [t for t in replay.trials if all(s.step and not scene.recipe.states(s.step) for s in t.slips)]
-    nearest = min(excused, key=lambda trial: trial.distance)
-    if nearest.ending is None or nearest.ending.fault:
+def _reproduces(replay: Replay, precision: str, trial: Trial) -> bool:
+    """Whether every value of the trial's outputs is the application's, within that input's own budget."""
+    if not trial.distance <= min(CEILING, _NEARER * replay.trials[0].distance):
+        return False
+    expectation = replay.oracle.expect(replay.feeds(trial.stack))
+    for name, observed in trial.read_back.observed.items():
+        outputs = (expectation.outputs, *expectation.draws(precision))
+        exact, *draws = (trial.read_back.changed(name, tensors[name]) for tensors in outputs)
+        result = judge_tensor(name, exact, observed, precision, draws)
+        if not (result.error <= result.budget or result.details.get("kind") == ROUNDING):
+            return False
+    return True
+
+
+def _essentials(replay: Replay, winner: Trial) -> Stack:
+    """What an inexact match cannot do without. Its other mistakes are only what came nearest."""
+    stack = []
+    for mistake in winner.stack:
+        rest = replay.trial_of(without(winner.stack, mistake.family))
+        if rest is None or rest.distance > (CLEAR if mistake.family == "filter" else _TIE) * winner.distance:
+            stack.append(mistake)
+    # Misread bytes are junk of the same kind under any other fault.
+    return _retyping(winner.stack) or tuple(stack) or winner.stack
+
+
+def _suspect_misread_bytes(found: Replayed, replay: Replay) -> None:
+    """Such junk changes with the last bit of each value, so it may match in nothing but its absurd size."""
+
+    def size(sketch: np.ndarray | None) -> float:
+        return math.nan if sketch is None else math.log10(norm(sketch) or 1)
+
+    right, observed = (
+        size(replay.trials[0].sketches.get(replay.plain)),
+        size(replay.observed.get(replay.plain)),
+    )
+    retyped = [trial for trial in replay.trials if "dtype" in causes_of(trial.stack)]
+    alike = [
+        trial for trial in retyped if abs(size(trial.sketches.get(replay.plain)) - observed) < _SAME_SIZE
+    ]
+    if not (alike and observed - right > _ABSURD_SIZE):
         return
-    rest = [slip for slip in nearest.slips if slip.family != "filter"]
-    noise = np.random.default_rng(0).integers(-1, 2, (*scene.size, scene.channels)) * scene.tone.gain
-    noisy = Slip("", "", "noise", picture=lambda values: values + noise.reshape(values.shape).astype("f4"))
-    filters = (
-        [*rest, Slip("", "", "filter", recipe={"filter": name})] for name in ("linear", "pil-bilinear")
-    )
-    found.blameless = nearest.distance
-    found.filter_noise, found.level_noise = replay.between(*filters), replay.between(rest, [*rest, noisy])
-
-
-def _name_faults(found: Replayed, replay: Replay, winner: Trial, actual: Tensors) -> None:
-    telling = any(is_telling(values, winner.distance) for values in actual.values())
-    ties = replay.ties(winner, 0 if telling else 3 * winner.distance)
-    # Under an inexact match, the filter is only what came nearest.
-    slips = (
-        winner.slips
-        if found.reproduced or len(winner.slips) == 1
-        else [s for s in winner.slips if s.family != "filter"]
-    )
-    found.input_faults = _described(replay, slips)
-    # Misread bytes are junk of the same kind under any other fault, which the output then cannot name.
-    retyped = [fault for fault in found.input_faults if fault.cause == "dtype"]
-    found.input_faults = retyped or found.input_faults
-    found.output_fault = winner.ending.fault() if winner.ending and winner.ending.fault else None
-    start = replay.trials[0].distance
-    proof = (
-        "replaying it "
-        f"{'reproduces the output' if found.reproduced else 'comes nearest, but not within rounding'}"
-    )
-    proof += f": the error falls from {start:.2g} to {winner.distance:.2g}"
-    proof += "" if telling or not found.reproduced else "; so few distinct values prove little"
-    labels = list(
-        dict.fromkeys(
-            " with ".join(f"{_label(s)} ({s.cause})" for s in tie) or "the right input" for tie in ties
+    stack = _retyping(min(alike, key=lambda trial: trial.distance).stack)
+    found.feeds, found.input_faults = replay.feeds(stack), _input_faults(replay, stack)
+    for fault in found.input_faults:
+        fault.sure = False
+        fault.evidence += (
+            f"\nreplaying it gives junk of the same size, {10 ** (observed - right):.0e} times the right one"
         )
-    )
-    proof += f"\nties with: {listing(labels, 3)}" if ties else ""
-    faults = [*found.input_faults, *([found.output_fault] if found.output_fault else [])]
-    for fault in faults:
-        rivals = [tie for tie in ties if fault.cause not in {slip.cause for slip in tie}]
-        fault.sure = found.reproduced and telling and not rivals
-        fault.evidence += f"\n{proof}" if fault is faults[0] else ""
-        fault.details.pop("residual_levels", None)
-        fault.details["replay_error"] = winner.distance
-        if rivals:
-            fault.details["ties"] = sorted({slip.cause for tie in rivals for slip in tie} - winner.causes)
 
 
-def _described(replay: Replay, slips: Sequence[Slip]) -> list[Fault]:
-    """The input that the slips make is diagnosed like any dump, which gives the parameters and the fixes."""
-    made = [slip for slip in slips if slip.family != "binding"]
-    faults = input_faults(replay.inputs[replay.name], Dump(replay.feeds(made)[replay.name])) if made else []
-    faults = [fault for fault in faults if fault.cause != "unexplained"]
-    if made and not faults:  # it is within a level of the right input, and the model still tells them apart
-        return [
-            Fault(slip.cause, f"the input had {slip.label}", "make it as in training", step=slip.step)
-            for slip in made
-            if slip.family != "filter"
+def _retyping(stack: Stack) -> Stack:
+    return tuple(mistake for mistake in stack if mistake.cause == "dtype")
+
+
+def _input_faults(replay: Replay, stack: Stack) -> list[Fault]:
+    """The input that the stack makes is diagnosed like any dump, which gives the parameters and the fixes."""
+    made, faults = without(stack, "binding"), []
+    if made:
+        dump = Dump(replay.feeds(made)[replay.name])
+        faults = [f for f in input_faults(replay.inputs[replay.name], dump) if f.cause != "unexplained"]
+    if not faults:  # it is within a level of the right input, and the model still tells them apart
+        faults = [
+            Fault(
+                mistake.cause, f"the input had {mistake.label}", "make it as in training", step=mistake.step
+            )
+            for mistake in without(made, "filter")
         ]
-    for slip in (slip for slip in slips if slip.family == "binding"):
-        fix = "bind each buffer by its tensor's name, not by position"
-        faults.append(Fault("binding-order", f"{_label(slip)}", fix, {"code": fixes.by_name()}))
-    return faults
+    fix = "bind each buffer by its tensor's name, not by position"
+    return faults + [Fault(m.cause, m.label, fix, {"code": fixes.by_name()}) for m in stack if m.swap]
 
 
-def _label(slip: Slip) -> str:
-    return (
-        "inputs {} and {} are exchanged".format(*slip.label.split("\0"))
-        if slip.family == "binding"
-        else slip.label
+def _read_back_faults(
+    replay: Replay, winner: Trial, actual: Tensors, precision: str
+) -> dict[str, list[Fault]]:
+    """Against the outputs of the faulty input, a wrong read-back is diagnosed as if it were alone."""
+    way = winner.read_back
+    if not way.cause:
+        return {}
+    expectation = replay.oracle.expect(replay.feeds(winner.stack))
+    failed = [result for result in expectation.first_opinion(actual, precision) if not result.ok]
+    found = output_faults(expectation.outputs, {name: Dump(x) for name, x in actual.items()}, failed)
+    if any(fault.cause == way.cause for faults in found.values() for fault in faults):
+        return found
+    evidence = "the output comes nearest with this fault in its read-back as well"
+    return {way.where: [Fault(way.cause, evidence, "mend the input, and diagnose again", sure=False)]}
+
+
+def _add_proof(found: Replayed, replay: Replay, winner: Trial, telling: bool) -> None:
+    """Says how near the replay came, and takes back the certainty of each fault that has a rival."""
+    ties = ties_of(replay, winner, _TIE if telling and len(winner.stack) <= 1 else CLEAR)
+    in_outputs = [fault for faults in found.output_faults.values() for fault in faults]
+    for fault in found.input_faults:
+        rivals = [tie for tie in ties if fault.cause not in causes_of(tie)]
+        fault.sure = found.reproduced and telling and not rivals
+        fault.details.pop("residual_levels", None)
+        if rivals:
+            fault.details["ties"] = sorted(set().union(*map(causes_of, rivals)) - causes_of(winner.stack))
+    for fault in in_outputs:
+        fault.sure &= found.reproduced and telling
+    faults = [*found.input_faults, *in_outputs]
+    for fault in faults:
+        fault.details["replay_error"] = winner.distance
+    if not faults:
+        return
+    result = "reproduces the output" if found.reproduced else "comes nearest, but not within rounding"
+    start = replay.trials[0].distance
+    faults[
+        0
+    ].evidence += f"\nreplaying it {result}: the error falls from {start:.2g} to {winner.distance:.2g}"
+    if found.reproduced and not telling:
+        faults[0].evidence += "; so few distinct values prove little"
+    if ties:
+        faults[0].evidence += f"\nties with: {listing(list(dict.fromkeys(map(_stack_text, ties))), 3)}"
+
+
+def _stack_text(stack: Stack) -> str:
+    return " with ".join(f"{mistake.label} ({mistake.cause})" for mistake in stack) or "the right input"
+
+
+def _measure_doubt(found: Replayed, replay: Replay, scene: Scene) -> None:
+    """How near an application that is not to blame could come, and what harmless differences add to that."""
+    excused = [t for t in replay.trials if all(m.step and not scene.recipe.states(m.step) for m in t.stack)]
+    nearest = min(excused, key=lambda trial: trial.distance)
+    if not nearest.sketches or nearest.read_back.cause:
+        return
+    rest = without(nearest.stack, "filter")
+    linear, smooth = (
+        Mistake("", "", "filter", recipe={"filter": name}) for name in ("linear", "pil-bilinear")
     )
+    noise = np.random.default_rng(0).integers(-1, 2, (*scene.size, scene.channels)) * scene.tone.gain
+    noisy = Mistake("", "", "noise", picture=lambda values: values + noise.reshape(values.shape).astype("f4"))
+    found.blameless = nearest.distance
+    found.filter_noise = replay.between((*rest, linear), (*rest, smooth))
+    found.level_noise = replay.between(rest, (*rest, noisy))

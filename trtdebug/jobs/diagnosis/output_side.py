@@ -192,7 +192,7 @@ class OutputCheck:
         found = self._replay(own) if whole and not self.on_device else None
         if plain and not (found and found.reproduced):
             return plain
-        if found and (found.reproduced or found.input_faults or found.output_fault):
+        if found and (found.reproduced or found.input_faults or found.output_faults):
             pictured = {} if found.reproduced else faults_in_pictures(own, self.dumps, failed)
             if not any(fault.sure for faults in pictured.values() for fault in faults):
                 return self._replayed_findings(found, failed)
@@ -232,7 +232,7 @@ class OutputCheck:
             )
             exam.note_what_is_hidden(found.name)
         findings = [fault.finding(found.name) for fault in blamed]
-        findings += [found.output_fault.finding(failed[0].name)] if found.output_fault else []
+        findings += one_for_each_cause(found.output_faults)
         if not self.dumped and not any(finding.cause in ("normalization", "dtype") for finding in findings):
             findings += filter(None, [range_finding_in(exam.subject.oracle, found.feeds, source)])
         if findings:
@@ -285,7 +285,6 @@ class OutputCheck:
                 f"\nruled out in the input, by {count(found.runs, 'replay')} of their usual forms: "
                 f"{', '.join(found.tried)}"
             )
-            evidence += "" if found.finished else "; the search ran out of time"
         engine = exam.subject.case.command("compare", against="ENGINE")
         fix = f"check the deployed engine:  {engine}"
         if not self.dumped:

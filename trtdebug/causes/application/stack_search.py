@@ -1,0 +1,139 @@
+"""The order in which stacks of mistakes are replayed, and when the search ends."""
+
+from __future__ import annotations
+
+import itertools
+from functools import lru_cache
+from typing import Callable, Iterator
+
+import numpy as np
+
+from trtdebug.causes.application.mistake import Mistake, Stack, can_stack, causes_of, without
+from trtdebug.causes.application.ranker import Ranker, Rankings
+from trtdebug.causes.application.read_back import ReadBack
+from trtdebug.causes.application.replay import Replay, Trial
+from trtdebug.causes.application.usual_mistakes import rarities, shift_by, usual_mistakes
+from trtdebug.progress import task
+
+CLEAR = 3.0  # times the winner's distance: among many rivals, a nearer one is a tie
+_EXACT = 1e-5  # distances below this differ only by the order of FP32 sums
+_STORED_AS_FP16 = 4e-4
+_PER_MISTAKE = 1.2  # a stack has to come this much nearer than a part of it
+_CHOICES = 100  # about as many mistakes can be added to a stack, and one of them fits a few values by chance
+_ROUNDS = 24
+_NEARBY_SHARE = 0.25  # of each round goes to the neighbours of the nearest stack, or to likely pairs
+_DOMINANT = 0.3  # of the right input's distance: a mistake that comes this near hides the others
+_NO_LEAD = 0.8  # and a stack that stays this far is no guide to the rest
+_STEPS = list(itertools.product((-1, 0, 1), repeat=2))
+
+
+class StackSearch:
+    """Each mistake runs alone, and then stacks run in rounds, as a guide ranks them."""
+
+    def __init__(self, replay: Replay) -> None:
+        self.replay = replay
+        mistakes = usual_mistakes(replay.inputs, replay.name)
+        self._rarities = dict(sorted(zip(mistakes, rarities(mistakes)), key=lambda pair: pair[1]))
+        self._pairs = _likeliest_pairs(self._rarities)
+        self._per_mistake = _PER_MISTAKE * _CHOICES ** (1 / max(replay.sketcher.size - 1, 1))
+        self._round_size = replay.allowance.planned_runs // _ROUNDS
+        self._rankers: dict[tuple[ReadBack, Stack], Ranker] = {}
+
+    def run(self, reproduces: Callable[[Trial], bool]) -> tuple[Trial, bool]:
+        """The best trial, and whether it reproduces the output."""
+        replay, reproduces = self.replay, lru_cache(None)(reproduces)
+        with task("replaying", replay.allowance.planned_runs) as update:
+            replay.run([(), *((mistake,) for mistake in self._rarities)])
+            idle = 0
+            for number in itertools.count():
+                before = len(replay.trials)
+                update(min(before, replay.allowance.planned_runs), "")
+                if replay.allowance.spent or idle > 2 or self._is_settled(reproduces):
+                    break
+                self._round(number)
+                idle = idle + 1 if len(replay.trials) == before else 0
+        best = self._simplest()
+        return best, reproduces(best)
+
+    def _best(self) -> Trial:
+        return min(
+            self.replay.trials, key=lambda t: (t.distance + _EXACT) * self._per_mistake ** len(t.stack)
+        )
+
+    def _simplest(self) -> Trial:
+        """The best trial, once it has been held against each stack that lacks one of its mistakes."""
+        while True:
+            best = self._best()
+            self.replay.run((without(best.stack, mistake.family) for mistake in best.stack), always=True)
+            if self._best() is best:
+                return best
+
+    def _is_settled(self, reproduces: Callable[[Trial], bool]) -> bool:
+        """Whether the best trial reproduces the output, and holds against rivals and further mild faults."""
+        best = self._best()
+        exact = best.distance <= _STORED_AS_FP16
+        if not reproduces(best) or (not exact and ties_of(self.replay, best, CLEAR)):
+            return False
+        if not exact or len(best.stack) > 1:
+            anywhere, nearby = self._rankings(best, best.read_back)
+            self.replay.run(anywhere, self._round_size)
+            self.replay.run(() if exact else nearby)
+        return self._best() is best
+
+    def _round(self, number: int) -> None:
+        replay = self.replay
+        stackable = [trial for trial in replay.trials if can_stack(trial.stack)]
+        way = min(stackable, key=lambda trial: trial.distance).read_back
+        if (
+            way.cause == "layout" and number % 2
+        ):  # an image-to-image net turns its output as its input is turned
+            way = replay.plain
+        # Beside a gross fault, a mild one helps only a little until the rest is found too.
+        nearest = min(stackable, key=lambda t: t.distances.get(way, np.inf) * 1.01 ** len(t.stack))
+        replay.run(_other_shifts(nearest.stack))
+        base = self._dominant(nearest, way) if number >= _ROUNDS // 6 and number % 3 else ()
+        anywhere, nearby = self._rankings(nearest, way, base)
+        replay.run(anywhere, (1 - _NEARBY_SHARE) * self._round_size)
+        # Some pairs give what neither mistake hints at, such as 0..255 in the bytes of another type.
+        lost = nearest.distance > _NO_LEAD * self._start(way)
+        replay.run(self._pairs if lost else nearby, _NEARBY_SHARE * self._round_size)
+
+    def _start(self, way: ReadBack) -> float:
+        """The right input's distance. An output of zeros would come as near as 1."""
+        return min(self.replay.trials[0].distances.get(way, 1), 1)
+
+    def _dominant(self, nearest: Trial, way: ReadBack) -> Stack:
+        """The mistake, if the stack has one, that alone explains most of the distance."""
+        trials = {(mistake,): self.replay.trial_of((mistake,)) for mistake in nearest.stack}
+        distances = {alone: trial.distances.get(way, np.inf) for alone, trial in trials.items() if trial}
+        distances[()] = _DOMINANT * self._start(way)
+        return min(distances, key=distances.__getitem__)
+
+    def _rankings(self, nearest: Trial, way: ReadBack, base: Stack = ()) -> Rankings:
+        if (way, base) not in self._rankers:
+            self._rankers[way, base] = Ranker(self.replay, self._rarities, way, base)
+        return self._rankers[way, base].rankings(nearest)
+
+
+def ties_of(replay: Replay, winner: Trial, margin: float) -> list[Stack]:
+    """The stacks, no deeper than the winner's, that lack one of its causes and come within `margin` of it."""
+    near = [trial for trial in replay.trials if trial.distance <= max(margin * winner.distance, _EXACT)]
+    return [
+        stack
+        for trial in near
+        for stack in (trial.stack, *trial.twins)
+        if len(stack) <= len(winner.stack) and not causes_of(winner.stack) <= causes_of(stack)
+    ]
+
+
+def _likeliest_pairs(rarities: dict[Mistake, float]) -> Iterator[Stack]:
+    pairs = itertools.combinations(rarities, 2)
+    possible = [pair for pair in pairs if pair[0].family != pair[1].family and can_stack(pair)]
+    return iter(sorted(possible, key=lambda pair: rarities[pair[0]] + rarities[pair[1]]))
+
+
+def _other_shifts(stack: Stack) -> Iterator[Stack]:
+    """The stack with its shift, if it has one, a pixel further in each direction."""
+    for down, across in (mistake.shift for mistake in stack if mistake.family == "shift"):
+        for step in _STEPS:
+            yield (*without(stack, "shift"), shift_by(down + step[0], across + step[1]))
