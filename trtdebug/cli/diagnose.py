@@ -44,7 +44,8 @@ from trtdebug.cli.output import finish, report_option
 def command(as_json: bool, **options: Any) -> int:
     """Name the mistake that an application makes around its engine. Needs no GPU.
 
-    INPUT is the image, or the images, that the application ran.
+    INPUT is the image, or the images, that the application ran. With none of --app-input, --app-output,
+    --app-config and --capture, no application is checked: a guessed recipe is only ranked.
 
     \b
     Examples:

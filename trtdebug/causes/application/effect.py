@@ -16,6 +16,8 @@ from trtdebug.judge.metrics import relative_error
 from trtdebug.judge.oracle import Oracle
 from trtdebug.model.spec import Tensors
 
+LONGEST_LABEL = 28  # ImageNet's names list every synonym
+
 
 @dataclass
 class Effects:
@@ -39,12 +41,8 @@ class Effects:
         """Say with each fault what it does alone. `together` are the outputs with all of them."""
         for fault in faults:
             if stacked and fault.alone is not None:
-                self._tell(
-                    fault,
-                    "alone, it",
-                    self.outputs({name: self._in_first_slot(name, fault, slots)}),
-                    slots > 1,
-                )
+                outputs = self.outputs({name: self._in_first_slot(name, fault, slots)})
+                self._tell(fault, "alone, it", outputs, first_slot=slots > 1)
             else:
                 self._tell(fault, "with the others, it" if stacked else "it", together)
 
@@ -66,21 +64,27 @@ class Effects:
         }
         worst = max(errors, key=errors.__getitem__)
         error = fault.details["output_error"] = errors[worst]
-        size = f"{error:.3g} times its size" if error >= 10 else f"{100 * error:.{2 if error < 0.1 else 3}g}%"
-        told = (
-            f"moves {worst} by {size}" if math.isfinite(error) else f"turns {worst} into NaN or another shape"
-        )
+        if not math.isfinite(error):
+            fault.evidence += f"\n{subject} turns {worst} into NaN or another shape"
+            return
+        fault.evidence += f"\n{subject} moves {worst} by {_size_text(error)}"
+        self._tell_class(fault, outputs)
+
+    def _tell_class(self, fault: Fault, outputs: Tensors) -> None:
         scores = scores_output(self.expected, self.labels)
-        if scores is not None and math.isfinite(error):
-            before, after = (
-                top_classes(values[scores], self.labels, most=1) for values in (self.expected, outputs)
-            )
-            if before and after:
-                old, new = (best[0].label[:28] or str(best[0].index) for best in (before, after))
-                fault.details["changes_class"] = before[0].index != after[0].index
-                told += (
-                    f", and the top class from {old} to {new}"
-                    if fault.details["changes_class"]
-                    else "; the top class stays"
-                )
-        fault.evidence += f"\n{subject} {told}"
+        if scores is None:
+            return
+        before, after = (
+            top_classes(tensors[scores], self.labels, most=1) for tensors in (self.expected, outputs)
+        )
+        if not (before and after):
+            return
+        changes = fault.details["changes_class"] = before[0].index != after[0].index
+        old, new = (best[0].label[:LONGEST_LABEL] or str(best[0].index) for best in (before, after))
+        fault.evidence += f", and the top class from {old} to {new}" if changes else "; the top class stays"
+
+
+def _size_text(error: float) -> str:
+    if error >= 10:
+        return f"{error:.3g} times its size"
+    return f"{100 * error:.2g}%" if error < 0.1 else f"{100 * error:.3g}%"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Mapping, Sequence
 
 import numpy as np
@@ -18,19 +19,15 @@ from trtdebug.text import listing
 
 Frames = Mapping[str, Mapping[str, np.ndarray]]
 
+BIND_BY_NAME = "bind each buffer by its tensor's name, not by position"
+
 _GROSS_GAIN = 0.45  # halved or doubled; a smaller gain is as likely a fault in the last layer
 _MOST_OUTPUTS = 16
-_FAR = 6
-_SEEN_IN_PICTURES = {
-    "shift",
-    "flip",
-    "rotation",
-    "layout",
-    "channel-order",
-    "clipping",
-    "row-pitch",
-    "normalization",
-}
+_FAR = 6  # budgets; a second opinion seldom widens one by more
+_LEAST_BUDGET = 1e-4
+_MOST_PICTURES = 2  # each takes a search
+_EXACT_LEVELS = 0.5
+_SEEN_IN_PICTURES = "shift flip rotation layout channel-order clipping row-pitch normalization".split()
 
 
 def output_findings(
@@ -61,9 +58,10 @@ def output_faults(
     for name, budget in budgets.items():
         if name not in found:
             rivals = {frame: tensors[name] for frame, tensors in (others or {}).items() if name in tensors}
-            found[name] = TensorSearch(
-                expected[name], dumps[name], max(budget, 1e-4), "output", rivals, _GROSS_GAIN
-            ).faults()
+            search = TensorSearch(
+                expected[name], dumps[name], max(budget, _LEAST_BUDGET), others=rivals, least_gain=_GROSS_GAIN
+            )
+            found[name] = search.faults()
     return {name: faults for name, faults in found.items() if faults}
 
 
@@ -72,51 +70,49 @@ def faults_in_pictures(
 ) -> dict[str, list[Fault]]:
     """Outputs that are pictures show a shift or a flip even if it was made before the engine."""
     found = {}
-    for result in [result for result in failed if result.name in dumps][:2]:
+    for result in [result for result in failed if result.name in dumps][:_MOST_PICTURES]:
         faults = tensor_picture_faults(expected[result.name], dumps[result.name]) or []
         faults = [fault for fault in faults if fault.cause in _SEEN_IN_PICTURES]
-        exact = all(fault.details["residual_levels"] < 0.5 for fault in faults)
+        exact = all(fault.details["residual_levels"] < _EXACT_LEVELS for fault in faults)
         # A net answers a moved picture with slightly other values, which any gain and offset partly fit.
         moved = [fault for fault in faults if fault.cause != "normalization"]
         found[result.name] = faults if exact else moved or faults
         for fault in found[result.name]:
-            fault.sure &= exact
-            fault.step = fault.alone = None
-            if fault.cause == "normalization":  # an output has no recipe to quote
-                fault.evidence, fault.sure = "it is the right picture with other levels", False
-                fault.fix = "check the scale and mean of the input, and any rescaling of the output"
-            if not exact:
-                fault.evidence += "; the rest is not exact, so this may have happened to the input"
-            if fault.cause != "shift":  # the fixes are written for inputs
-                fault.details.pop("code", None)
+            _reword_for_output(fault, exact)
     return {name: faults for name, faults in found.items() if faults}
+
+
+def _reword_for_output(fault: Fault, exact: bool) -> None:
+    fault.sure &= exact
+    fault.step = fault.alone = None
+    if fault.cause == "normalization":  # an output has no recipe to quote
+        fault.evidence, fault.sure = "it is the right picture with other levels", False
+        fault.fix = "check the scale and mean of the input, and any rescaling of the output"
+    if not exact:
+        fault.evidence += "; the rest is not exact, so this may have happened to the input"
+    if fault.cause != "shift":  # the fixes are written for inputs
+        fault.details.pop("code", None)
 
 
 def swapped(
     expected: Mapping[str, np.ndarray], dumps: Mapping[str, Dump], budgets: Mapping[str, float]
 ) -> dict[str, Fault]:
     """For each tensor in `budgets` that holds the right values of another, that fault."""
-    holds = {}
-    for name in budgets:
-        for other in (other for other in budgets if other != name):
-            want = expected[other].reshape(-1)
-            got = dumps[name].as_bound(want.dtype)
-            size = min(want.size, got.size)  # buffers of unequal size still start alike
-            likeness = Likeness(max(budgets[other], 1e-4), dumps[name])
-            if (
-                size
-                and np.ptp(want[:size].astype(np.float32))
-                and likeness.matches(want[:size].astype(np.float32), got[:size].astype(np.float32))
-            ):
-                holds[name] = other
+    holds = {
+        name: other
+        for name, other in itertools.permutations(budgets, 2)
+        if _holds(dumps[name], expected[other], budgets[other])
+    }
     evidence = listing([f"{name} holds the values of {other}" for name, other in holds.items()], 4)
     details = {"holds": holds, "code": fixes.by_name()}
-    return {
-        name: Fault(
-            "binding-order", evidence, "bind each buffer by its tensor's name, not by position", details
-        )
-        for name in holds
-    }
+    return {name: Fault("binding-order", evidence, BIND_BY_NAME, details) for name in holds}
+
+
+def _holds(dump: Dump, right: np.ndarray, budget: float) -> bool:
+    got = dump.as_bound(right.dtype)
+    size = min(right.size, got.size)  # buffers of unequal size still start alike
+    want, got = (values.reshape(-1)[:size].astype(np.float32) for values in (right, got))
+    return bool(size and np.ptp(want)) and Likeness(max(budget, _LEAST_BUDGET), dump).matches(want, got)
 
 
 def one_for_each_cause(faults: Mapping[str, Sequence[Fault]]) -> list[Finding]:
@@ -128,11 +124,10 @@ def one_for_each_cause(faults: Mapping[str, Sequence[Fault]]) -> list[Finding]:
     findings = []
     for group in groups.values():
         name, fault = max(group, key=lambda pair: pair[1].sure)
-        findings.append(fault.finding(name))
-        if len(group) > 1:
-            findings[-1].details["tensors"] = [name for name, _ in group]
-            if fault.cause != "binding-order":
-                findings[
-                    -1
-                ].evidence += f"\nlikewise {listing([other for other, _ in group if other != name])}"
+        finding, names = fault.finding(name), [other for other, _ in group]
+        if len(names) > 1:
+            finding.details["tensors"] = names
+            if fault.cause != "binding-order":  # its evidence names them all
+                finding.evidence += f"\nlikewise {listing([other for other in names if other != name])}"
+        findings.append(finding)
     return findings

@@ -1,4 +1,4 @@
-"""The types that a buffer's bytes may really hold."""
+"""A buffer that an application saved, and the types that its bytes may really hold."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from trtdebug.causes.application.fault import Fault
 
 _TYPES = tuple(map(np.dtype, ("u1", "i1", "f2", "i2", "f4", "i4", "f8", "i8")))
 _FP16_ROUNDING = 2.0**-11
-_WILD, _TINY = 1e6, 1e-20
+_WILD, _TINY = 1e6, 1e-20  # no picture has values beyond these, and misread bytes have many
 _SAMPLE = 1 << 15
 _SMOOTH = 0.6  # photos give under 0.3, and the bytes of another type about 1
 
@@ -42,9 +42,7 @@ class Dump:
         return replace(self, values=(self.values if shaped else self.values.reshape(slots, -1))[slot])
 
     def like(self, expected: np.ndarray) -> np.ndarray:
-        """In the shape of `expected` if it can be, and equal to it wherever printing explains the
-        difference.
-        """
+        """In the shape of `expected` if it can be, and equal to it where printing explains the gap."""
         values = self.values if self.typed else self.as_bound(expected.dtype)
         sides = [[side for side in array.shape if side != 1] for array in (values, expected)]
         if values.size != expected.size or (len(sides[0]) > 1 and sides[0] != sides[1]):
@@ -105,18 +103,14 @@ def picture_readings(dump: Dump, dtype: np.dtype) -> list[Reading]:
             found.append(Reading(tamed(values), other))
     readings = [declared, *found[:2]] if smooth and not found else [*found[:2], declared]
     # A grainy picture is smooth in no type, but FP16 still fills only half of the buffer.
-    if (
-        size == 4
-        and not found
-        and not smooth
-        and dump.values.nbytes
-        and 2 * declared.live <= declared.values.size
-    ):
+    half_empty = dump.values.nbytes and 2 * declared.live <= declared.values.size
+    if size == 4 and half_empty and not (found or smooth):
         readings.append(Reading(tamed(reinterpreted(dump.values, np.dtype("f2"))), np.dtype("f2")))
     return [reading for reading in readings if reading.values.size]
 
 
 def tamed(values: np.ndarray) -> np.ndarray:
+    """As float32, with NaN in place of junk."""
     with np.errstate(all="ignore"):
         floats = values.astype(np.float32)
         size = np.abs(floats)

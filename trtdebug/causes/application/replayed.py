@@ -13,7 +13,7 @@ from trtdebug.causes.application import fixes
 from trtdebug.causes.application.fault import Fault
 from trtdebug.causes.application.inputs import RightInput, input_faults
 from trtdebug.causes.application.mistake import Mistake, Stack, causes_of, without
-from trtdebug.causes.application.outputs import output_faults
+from trtdebug.causes.application.outputs import BIND_BY_NAME, output_faults
 from trtdebug.causes.application.picture.scene import Scene
 from trtdebug.causes.application.reading import Dump
 from trtdebug.causes.application.replay import Replay, Trial
@@ -63,7 +63,7 @@ def replayed(
     """Mistakes are tried in the input that is a picture, or else in the largest."""
     name = max(inputs, key=lambda key: (inputs[key].scene(0) is not None, inputs[key].tensor.size))
     replay = Replay(oracle, inputs, name, actual, expected)
-    winner, reproduced = StackSearch(replay).run(partial(_reproduces, replay, precision))
+    winner, reproduced = StackSearch(replay, partial(_reproduces, replay, precision)).run()
     tried = list(dict.fromkeys(mistake.cause for trial in replay.trials for mistake in trial.stack))
     found = Replayed(name, replay.feeds(winner.stack), len(replay.trials), reproduced, tried)
     telling = any(is_telling(values, winner.distance) for values in winner.read_back.observed.values())
@@ -147,8 +147,9 @@ def _input_faults(replay: Replay, stack: Stack) -> list[Fault]:
             )
             for mistake in without(made, "filter")
         ]
-    fix = "bind each buffer by its tensor's name, not by position"
-    return faults + [Fault(m.cause, m.label, fix, {"code": fixes.by_name()}) for m in stack if m.swap]
+    return faults + [
+        Fault(m.cause, m.label, BIND_BY_NAME, {"code": fixes.by_name()}) for m in stack if m.swap
+    ]
 
 
 def _read_back_faults(

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +25,6 @@ from trtdebug.model.model import Model
 from trtdebug.model.spec import Tensors, TensorSpec
 from trtdebug.preprocess.layout import image_input
 from trtdebug.preprocess.presets import PRESETS
-from trtdebug.preprocess.recipe import Recipe
 from trtdebug.report import Finding
 from trtdebug.runners.onnx_runtime import OnnxRuntime
 
@@ -35,6 +34,8 @@ _WEIGHTED = ("Conv", "Gemm", "MatMul")
 _RESCALING = ("BatchNormalization", "Mul", "Div", "Add", "Sub", "Transpose")
 LOUD, _FAINT = 6.0, 0.008  # spreads of the first layer
 PIXELS = 16  # no normalised input reaches this
+_NORMALISED = 2.5  # the largest value under ImageNet's mean and std
+_DIVIDED_TWICE = 0.1  # only a second division by 255 leaves every value under this
 _STEADY = 0.25  # a linear response to 30% more contrast gives 0.3, and a net that works gives less
 _STEADY_SCORES = 0.15  # SqueezeNet gives 0.16 and more for a picture that is too faint for it
 _WILD_LOGITS = 12  # their spread; trained classifiers give 1 to 8
@@ -63,24 +64,28 @@ def range_finding(oracle: Oracle, samples: Any, sample: Any) -> Finding | None:
 
 
 def range_finding_in(oracle: Oracle, feeds: Tensors, origin: str) -> Finding | None:
+    """`origin` is what the evidence calls the source of `feeds`."""
     for name, tensor in feeds.items():
         misfit = Response(oracle, feeds, name).misfit(tensor) if _is_photo(tensor) else None
         if misfit:
-            low, high = float(tensor.min()), float(tensor.max())
-            evidence = (
-                f"{origin} spans {low:.3g} to {high:.3g}, "
-                f"which looks far too {'large' if misfit.gain < 1 else 'small'} for this model: "
-                f"{misfit.evidence}"
-            )
-            better = f"{low * misfit.gain + misfit.offset:.2g} to {high * misfit.gain + misfit.offset:.3g}"
-            fix = f"normalise as in training; the model responds well to values of about {better}"
-            details: dict[str, Any] = {"range": [low, high], "first_layer_spread": misfit.spread}
-            preset = _USUAL_LINES.get((misfit.gain, misfit.offset))
-            if preset and 3 in tensor.shape:
-                details["code"] = fixes.values(PRESETS[preset], 3)
-                fix += ", as this would give"
-            return Finding("normalization", "suspected", name, evidence, fix, details)
+            return _finding(name, tensor, misfit, origin)
     return None
+
+
+def _finding(name: str, tensor: np.ndarray, misfit: Misfit, origin: str) -> Finding:
+    low, high = float(tensor.min()), float(tensor.max())
+    evidence = (
+        f"{origin} spans {low:.3g} to {high:.3g}, "
+        f"which looks far too {'large' if misfit.gain < 1 else 'small'} for this model: {misfit.evidence}"
+    )
+    better = f"{low * misfit.gain + misfit.offset:.2g} to {high * misfit.gain + misfit.offset:.3g}"
+    fix = f"normalise as in training; the model responds well to values of about {better}"
+    details: dict[str, Any] = {"range": [low, high], "first_layer_spread": misfit.spread}
+    preset = _USUAL_LINES.get((misfit.gain, misfit.offset))
+    if preset and 3 in tensor.shape:
+        details["code"] = fixes.values(PRESETS[preset], 3)
+        fix += ", as this would give"
+    return Finding("normalization", "suspected", name, evidence, fix, details)
 
 
 def _is_photo(tensor: np.ndarray) -> bool:
@@ -108,15 +113,9 @@ class Response:
     def misfit(self, tensor: np.ndarray) -> Misfit | None:
         """Costs one run of the first layer, unless that is out of the ordinary."""
         tensor = tensor.astype(np.float32, copy=False)
-        spread, largest, positive = self.spread(tensor), float(np.abs(tensor).max()), tensor.min() >= 0
-        if spread is None:
-            return None
-        if spread > LOUD and largest > PIXELS:
-            ways = list(_USUAL_LINES) if positive else [(2.5 / largest, 0.0)]
-        elif largest < PIXELS and (spread < _FAINT or self.oracle.model.format == "caffe"):
-            ways = [(255.0 if largest <= 1.01 and (positive or largest < 0.1) else 127.5 / largest, 0.0)]
-            ways += [(1 / float(tensor.std()), -float(tensor.mean() / tensor.std()))] if largest < 0.1 else []
-        else:
+        spread = self.spread(tensor)
+        ways = [] if spread is None else self._rescalings(tensor, spread)
+        if spread is None or not ways:
             return None
         given = self._answer(tensor)
         if _FAINT <= spread <= LOUD and given.confidence is None:  # only a classifier shows it clearly enough
@@ -124,13 +123,20 @@ class Response:
         for gain, offset in ways:
             why = self._why_better(given, tensor * gain + offset, gain)
             if why:
-                return Misfit(
-                    gain,
-                    offset,
-                    spread,
-                    f"the first layer's response has a spread of {spread:.2g}, and {why}",
-                )
+                evidence = f"the first layer's response has a spread of {spread:.2g}, and {why}"
+                return Misfit(gain, offset, spread, evidence)
         return None
+
+    def _rescalings(self, tensor: np.ndarray, spread: float) -> list[tuple[float, float]]:
+        """The gains and offsets that are worth a try."""
+        largest, positive = float(np.abs(tensor).max()), tensor.min() >= 0
+        if spread > LOUD and largest > PIXELS:
+            return list(_USUAL_LINES) if positive else [(_NORMALISED / largest, 0.0)]
+        if not (largest < PIXELS and (spread < _FAINT or self.oracle.model.format == "caffe")):
+            return []
+        if largest < _DIVIDED_TWICE:
+            return [(255.0, 0.0), (1 / float(tensor.std()), -float(tensor.mean() / tensor.std()))]
+        return [(255.0 if positive and largest <= 1.01 else 127.5 / largest, 0.0)]
 
     def confidence(self, outputs: Tensors) -> float | None:
         """How far the top class stands above chance. None unless the model is a classifier."""
@@ -140,27 +146,26 @@ class Response:
         scores = probabilities(outputs[name])[0]
         return float(scores.max() - 1 / scores.size)
 
-    def steadiness(self, tensor: np.ndarray, answer: _Answer | None = None) -> float:
+    def contrast_effect(self, tensor: np.ndarray, answer: _Answer | None = None) -> float:
         """How much of the response 30% more contrast changes."""
-        answer = answer or self._answer(tensor)
-        return norm(self._answer(tensor * np.float32(1.3)).values - answer.values) / (
-            norm(answer.values - self._blank) or 1
-        )
+        answer, stronger = answer or self._answer(tensor), self._answer(tensor * np.float32(1.3))
+        return norm(stronger.values - answer.values) / (norm(answer.values - self._blank) or 1)
 
     def outputs(self, tensor: np.ndarray) -> Tensors:
         return self.oracle.reference.run({**self.feeds, self.name: tensor})
 
     def _why_better(self, given: _Answer, tensor: np.ndarray, gain: float) -> str:
+        """Why the model responds better to the rescaled `tensor` than it did. Empty if it does not."""
         other = self._answer(tensor)
         before, after = (norm(answer.values - self._blank) for answer in (given, other))
         # A classifier that sees the picture answers it more strongly than it answers a blank one.
-        heard = after > (0.2 if other.confidence is None else 0.9) * norm(self._blank)
-        if not (np.isfinite(after) and heard) or norm(given.values - other.values) < 0.3 * after:
+        responds = after > (0.2 if other.confidence is None else 0.9) * norm(self._blank)
+        if not (np.isfinite(after) and responds) or norm(given.values - other.values) < 0.3 * after:
             return ""
         clear = other.confidence is None or other.confidence >= _SURE
         if gain > 1:
-            deaf = clear and before < 0.25 * after and before < 0.4 * norm(self._blank)
-            return "the output is nearly that of a blank picture" if deaf else ""
+            ignored = clear and before < 0.25 * after and before < 0.4 * norm(self._blank)
+            return "the output is nearly that of a blank picture" if ignored else ""
         if other.confidence is not None:
             if not given.values.std() < _WILD_LOGITS:
                 return "the scores are far beyond any that training gives"
@@ -170,7 +175,9 @@ class Response:
             surer = other.confidence > 2 * (given.confidence or 0)
             if clear and (surer or given.values.argmax() != other.values.argmax()):
                 return "rescaled, the model gives another answer, and a clear one"
-        steady = self.steadiness(tensor, other) < (_STEADY if other.confidence is None else _STEADY_SCORES)
+        steady = self.contrast_effect(tensor, other) < (
+            _STEADY if other.confidence is None else _STEADY_SCORES
+        )
         return "rescaled, the output holds steady under more contrast, as it should" if steady else ""
 
     def _answer(self, tensor: np.ndarray) -> _Answer:
@@ -184,6 +191,7 @@ class Response:
         return self._answer(np.zeros_like(self.feeds[self.name])).values
 
     def spread(self, tensor: np.ndarray) -> float | None:
+        """Of the first layer's response, beyond that to a flat picture. None if it cannot be run alone."""
         end = _first_layer(self.oracle.model, self.name)
         if end is None:
             return None
@@ -200,41 +208,10 @@ class Response:
 
 @dataclass(frozen=True)
 class _Answer:
+    """A sample of the outputs, as logits. Only a classifier has a `confidence`."""
+
     values: np.ndarray
     confidence: float | None
-
-
-@dataclass(frozen=True)
-class Ranked:
-    """`score` is the top probability of a classifier, and for other models how steady the output is."""
-
-    recipe: Recipe
-    score: float
-    remark: str
-    outputs: Tensors
-
-
-def rank_recipes(
-    oracle: Oracle, feeds: Tensors, name: str, tensors: Mapping[Recipe, np.ndarray]
-) -> Sequence[Ranked]:
-    """The recipes that made `tensors`, the one that the model responds to best first."""
-    response = Response(oracle, feeds, name)
-    misfits: dict[bool, Misfit | None] = {}
-    scored = []
-    for recipe, tensor in tensors.items():
-        large = bool(np.abs(tensor).max() > PIXELS)
-        if large not in misfits or (large and not misfits[large]):
-            misfits[large] = response.misfit(tensor)
-        outputs = response.outputs(tensor)
-        score = response.confidence(outputs)
-        score = 1 - response.steadiness(tensor) if score is None else score
-        scored.append((recipe, score if np.isfinite(score) else 0.0, large, outputs))
-    remarks = {
-        large: f"the range looks too {'large' if large else 'small'}" if misfit else ""
-        for large, misfit in misfits.items()
-    }
-    ranked = [Ranked(recipe, score, remarks[large], outputs) for recipe, score, large, outputs in scored]
-    return sorted(ranked, key=lambda entry: (bool(entry.remark), -round(entry.score, 2)))
 
 
 def _as_logits(values: np.ndarray) -> np.ndarray:

@@ -21,6 +21,7 @@ _STORED_AS_FP16 = 4e-4
 _PER_MISTAKE = 1.2  # a stack has to come this much nearer than a part of it
 _CHOICES = 100  # about as many mistakes can be added to a stack, and one of them fits a few values by chance
 _ROUNDS = 24
+_TURNS = 3  # with a dominant mistake, one round in this many still looks beyond it
 _NEARBY_SHARE = 0.25  # of each round goes to the neighbours of the nearest stack, or to likely pairs
 _DOMINANT = 0.3  # of the right input's distance: a mistake that comes this near hides the others
 _NO_LEAD = 0.8  # and a stack that stays this far is no guide to the rest
@@ -30,8 +31,8 @@ _STEPS = list(itertools.product((-1, 0, 1), repeat=2))
 class StackSearch:
     """Each mistake runs alone, and then stacks run in rounds, as a guide ranks them."""
 
-    def __init__(self, replay: Replay) -> None:
-        self.replay = replay
+    def __init__(self, replay: Replay, reproduces: Callable[[Trial], bool]) -> None:
+        self.replay, self._reproduces = replay, lru_cache(None)(reproduces)
         mistakes = usual_mistakes(replay.inputs, replay.name)
         self._rarities = dict(sorted(zip(mistakes, rarities(mistakes)), key=lambda pair: pair[1]))
         self._pairs = _likeliest_pairs(self._rarities)
@@ -39,26 +40,28 @@ class StackSearch:
         self._round_size = replay.allowance.planned_runs // _ROUNDS
         self._rankers: dict[tuple[ReadBack, Stack], Ranker] = {}
 
-    def run(self, reproduces: Callable[[Trial], bool]) -> tuple[Trial, bool]:
+    def run(self) -> tuple[Trial, bool]:
         """The best trial, and whether it reproduces the output."""
-        replay, reproduces = self.replay, lru_cache(None)(reproduces)
+        replay = self.replay
         with task("replaying", replay.allowance.planned_runs) as update:
             replay.run([(), *((mistake,) for mistake in self._rarities)])
             idle = 0
             for number in itertools.count():
                 before = len(replay.trials)
                 update(min(before, replay.allowance.planned_runs), "")
-                if replay.allowance.spent or idle > 2 or self._is_settled(reproduces):
+                if replay.allowance.spent or idle == _TURNS or self._is_settled():
                     break
                 self._round(number)
                 idle = idle + 1 if len(replay.trials) == before else 0
         best = self._simplest()
-        return best, reproduces(best)
+        return best, self._reproduces(best)
 
     def _best(self) -> Trial:
-        return min(
+        """An input of zeros has to match exactly: a picture that is far too faint also comes near it."""
+        ranked = sorted(
             self.replay.trials, key=lambda t: (t.distance + _EXACT) * self._per_mistake ** len(t.stack)
         )
+        return next(trial for trial in ranked if can_stack(trial.stack) or self._reproduces(trial))
 
     def _simplest(self) -> Trial:
         """The best trial, once it has been held against each stack that lacks one of its mistakes."""
@@ -68,11 +71,11 @@ class StackSearch:
             if self._best() is best:
                 return best
 
-    def _is_settled(self, reproduces: Callable[[Trial], bool]) -> bool:
+    def _is_settled(self) -> bool:
         """Whether the best trial reproduces the output, and holds against rivals and further mild faults."""
         best = self._best()
         exact = best.distance <= _STORED_AS_FP16
-        if not reproduces(best) or (not exact and ties_of(self.replay, best, CLEAR)):
+        if not self._reproduces(best) or (not exact and ties_of(self.replay, best, CLEAR)):
             return False
         if not exact or len(best.stack) > 1:
             anywhere, nearby = self._rankings(best, best.read_back)
@@ -91,7 +94,7 @@ class StackSearch:
         # Beside a gross fault, a mild one helps only a little until the rest is found too.
         nearest = min(stackable, key=lambda t: t.distances.get(way, np.inf) * 1.01 ** len(t.stack))
         replay.run(_other_shifts(nearest.stack))
-        base = self._dominant(nearest, way) if number >= _ROUNDS // 6 and number % 3 else ()
+        base = self._dominant(nearest, way) if number >= _ROUNDS // 6 and number % _TURNS else ()
         anywhere, nearby = self._rankings(nearest, way, base)
         replay.run(anywhere, (1 - _NEARBY_SHARE) * self._round_size)
         # Some pairs give what neither mistake hints at, such as 0..255 in the bytes of another type.

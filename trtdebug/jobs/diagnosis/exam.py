@@ -22,7 +22,10 @@ _NEIGHBOURS = (-1, -2, 1, -3, 2)
 
 @dataclass
 class Exam:
-    """`sent` is the input that the engine got or is thought to have got, and `received` its outputs."""
+    """`sent` is the input that the engine got or is thought to have got, and `received` its outputs.
+
+    `checked` lists what was held against something independent of it: "input", "output" or "config".
+    """
 
     subject: Subject
     index: int
@@ -31,6 +34,7 @@ class Exam:
     findings: list[Finding] = field(default_factory=list)
     results: list[TensorResult] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    checked: list[str] = field(default_factory=list)
     about: dict[str, str] = field(default_factory=dict)
     sent: Tensors = field(default_factory=dict)
     received: Tensors = field(default_factory=dict)
@@ -60,9 +64,7 @@ class Exam:
         return {f"frame {place} ({self.subject.sample(place).name})": place for place in near}
 
     def real_slots(self, dumps: Mapping[str, Dump], like: Tensors) -> dict[str, Dump]:
-        """A batch that INPUT does not fill may hold anything in its spare slots, so those repeat
-        the real ones.
-        """
+        """Spare slots of a batch may hold anything, so they are replaced by copies of the real ones."""
         sample = self.subject.sample(self.index)
         batch = max((right.slots for right in self.inputs.values()), default=1)
         if sample.count >= batch or self.subject.case.keywords.get("batch"):
@@ -70,17 +72,12 @@ class Exam:
         self.notes.append(
             f"INPUT fills {sample.count} of the batch's {batch} slots, and only those were judged"
         )
-        real = {}
+        real = dict(dumps)
         for name, dump in dumps.items():
-            whole = dump.as_bound(like[name].dtype).size == like[name].size and like[name].shape[:1] == (
-                batch,
-            )
-            rows = dump.values.reshape(batch, -1) if whole else None
-            real[name] = (
-                dump
-                if rows is None
-                else replace(dump, values=filled(rows[: sample.count], batch).reshape(dump.values.shape))
-            )
+            right = like[name]
+            if dump.as_bound(right.dtype).size == right.size and right.shape[:1] == (batch,):
+                slots = filled(dump.values.reshape(batch, -1)[: sample.count], batch)
+                real[name] = replace(dump, values=slots.reshape(dump.values.shape))
         return real
 
     def blame(self, faults: Sequence[Fault], name: str, source: str) -> list[Fault]:

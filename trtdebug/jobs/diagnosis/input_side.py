@@ -21,30 +21,12 @@ def check_inputs(exam: Exam, dumps: Mapping[str, Dump], whole: Mapping[str, Dump
     """`whole` holds the same raw files in one piece, in case their frames are really one."""
     dumps = exam.real_slots(dumps, exam.feeds)
     found = {} if exam.subject.samples.random else _faults(exam, dumps, whole)
+    if not exam.subject.samples.random:
+        exam.checked.append("input")
     for name, dump in dumps.items():
-        retyped = dump.typed and any(
-            f.cause == "dtype" and f.details.get("dtype") == dump.values.dtype.name
-            for f in found.get(name, ())
-        )
-        exam.sent[name] = as_tensor(dump, exam.feeds[name], convert=not retyped)
-        if dump.as_uploaded and dump.values.dtype == np.float16 != exam.feeds[name].dtype:
-            exam.notes.append(
-                f"{name} was saved as float16, which is right only if the engine's binding is FP16 too"
-            )
-    charged = {}
-    for name, faults in found.items():
-        blamed = charged[name] = exam.blame(faults, name, f"the dump of {name}")
-        if blamed:
-            exam.effects.add(
-                blamed,
-                name,
-                exam.effects.outputs({name: exam.sent[name]}),
-                exam.inputs[name].slots,
-                len(faults) > 1,
-            )
-        exam.results.append(_result(exam, name, blamed, guessed=bool(faults)))
-        exam.note_what_is_hidden(name)
-    exam.findings += one_for_each_cause(charged)
+        _take_as_sent(exam, name, dump, found.get(name, []))
+    blamed = {name: _judge(exam, name, faults) for name, faults in found.items()}
+    exam.findings += one_for_each_cause(blamed)
     missing = [name for name in exam.feeds if name not in dumps]
     if missing:
         exam.notes.append(f"input {listing(missing)} was not saved, and is taken to be right")
@@ -61,15 +43,34 @@ def _faults(
         if name in exchanged:
             found[name] = [exchanged[name]]
             continue
-        others = (
-            {frame: exam.subject.inputs(place)[name] for frame, place in exam.neighbours.items()}
-            if name in wrong
-            else {}
-        )
-        found[name] = input_faults(
-            exam.inputs[name], whole[name] if whole and name in wrong else dump, others
-        )
+        others = {}
+        if name in wrong:
+            others = {frame: exam.subject.inputs(place)[name] for frame, place in exam.neighbours.items()}
+        saved = whole[name] if whole and name in wrong else dump
+        found[name] = input_faults(exam.inputs[name], saved, others)
     return found
+
+
+def _take_as_sent(exam: Exam, name: str, dump: Dump, faults: list[Fault]) -> None:
+    """An array of the wrong type reaches the engine as its bytes."""
+    held = dump.values.dtype
+    retyped = any(fault.cause == "dtype" and fault.details.get("dtype") == held.name for fault in faults)
+    exam.sent[name] = as_tensor(dump, exam.feeds[name], convert=not (dump.typed and retyped))
+    if dump.as_uploaded and held == np.float16 != exam.feeds[name].dtype:
+        exam.notes.append(
+            f"{name} was saved as float16, which is right only if the engine's binding is FP16 too"
+        )
+
+
+def _judge(exam: Exam, name: str, faults: list[Fault]) -> list[Fault]:
+    """Records the input's result, and returns the faults that are blamed, each with its effect."""
+    blamed = exam.blame(faults, name, f"the dump of {name}")
+    if blamed:
+        together = exam.effects.outputs({name: exam.sent[name]})
+        exam.effects.add(blamed, name, together, exam.inputs[name].slots, stacked=len(faults) > 1)
+    exam.results.append(_result(exam, name, blamed, guessed=bool(faults)))
+    exam.note_what_is_hidden(name)
+    return blamed
 
 
 def _result(exam: Exam, name: str, blamed: list[Fault], guessed: bool) -> TensorResult:

@@ -23,22 +23,13 @@ from trtdebug.causes.application.response import range_finding_in
 from trtdebug.causes.application.tensor.likeness import is_dead, is_telling
 from trtdebug.causes.postprocess import in_photo, only_moved, postprocess_finding
 from trtdebug.jobs.diagnosis.exam import Exam, as_tensor, excuse
+from trtdebug.jobs.diagnosis.unexplained import unexplained_output
 from trtdebug.judge.oracle import Expectation
-from trtdebug.judge.tensor import MISSING, ROUNDING, SHAPE
+from trtdebug.judge.tensor import MISSING, ROUNDING
 from trtdebug.model.spec import Tensors
 from trtdebug.report import Finding, TensorResult
-from trtdebug.text import count, listing
+from trtdebug.text import listing
 
-_OUTPUT_CAUSES = [
-    "layout",
-    "dtype",
-    "truncated",
-    "shift",
-    "activation",
-    "binding-order",
-    "batch",
-    "stale-buffer",
-]
 _JPEG_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif")
 
 
@@ -52,7 +43,9 @@ class OutputCheck:
         self, exam: Exam, dumps: Mapping[str, Dump], on_device: bool, others: Callable[[], Frames]
     ) -> None:
         self.exam, self.on_device, self.others = exam, on_device, others
+        self.results: list[TensorResult] = []
         self.dumped = bool(exam.sent)
+        self.types = {spec.name: spec.dtype for spec in exam.subject.case.model.outputs}
         self.feeds = {**exam.feeds, **exam.sent}
         self.dumps = exam.real_slots(dumps, exam.expected)
 
@@ -64,71 +57,72 @@ class OutputCheck:
             exam.notes.append(
                 "the model gives no number for the application's input, so its output was not judged"
             )
-            return None
-        failed = self._judge(own, self.feeds)
-        if (
-            failed
-            and exam.findings
-            and self.dumped
-            and not self.on_device
-            and not self._judge(exam.expected, exam.feeds)
-        ):
-            return self._dump_was_early()
-        failed = self._judge(own, self.feeds) if failed and self.dumped else failed
-        exam.results += self.results
+            return
+        exam.checked.append("output")
+        results = self._judge(own, self.feeds)
+        failed = [result for result in results if not result.ok]
+        if failed and self._dump_was_early():
+            return
+        self.results = results
+        exam.results += results
         self._tell_side(bool(failed))
         if not failed:
-            return self._passed()
-        self.dumps.update(
-            {name: dump for name, dump in (whole or {}).items() if any(r.name == name for r in failed)}
-        )
+            self._note_limits()
+            return
+        if whole:
+            self.dumps.update({result.name: whole[result.name] for result in failed if result.name in whole})
         exam.findings += self._causes(own, failed)
-        return None
 
     def _judge(self, outputs: Tensors, feeds: Tensors) -> list[TensorResult]:
         exam, oracle = self.exam, self.exam.subject.oracle
-        types = {spec.name: spec.dtype for spec in exam.subject.case.model.outputs}
-        for name, dump in self.dumps.items():
-            bound = dump if dump.typed else replace(dump, values=dump.as_bound(types[name]), typed=True)
-            exam.received[name] = bound.like(outputs[name])
+        exam.received = self._shaped(outputs)
         expectation = Expectation(outputs, feeds, oracle.tolerance, oracle, oracle.hints, oracle.selected)
-        self.results = judged(expectation, exam.received, exam.precision)
-        for result in self.results:
+        results = judged(expectation, exam.received, exam.precision)
+        for result in results:
             result.details["role"] = "output"
-        return [result for result in self.results if not result.ok]
+        return results
 
-    def _dump_was_early(self) -> None:
-        exam = self.exam
+    def _shaped(self, outputs: Tensors) -> Tensors:
+        shaped = {}
+        for name, dump in self.dumps.items():
+            typed = dump if dump.typed else replace(dump, values=dump.as_bound(self.types[name]), typed=True)
+            shaped[name] = typed.like(outputs[name])
+        return shaped
+
+    def _dump_was_early(self) -> bool:
+        """If the input dump is wrong and the output is right, takes back the findings in the input."""
+        exam, received = self.exam, self.exam.received
+        if not (exam.findings and self.dumped) or self.on_device:
+            return False
+        results = self._judge(exam.expected, exam.feeds)
+        if not all(result.ok for result in results):
+            exam.received = received
+            return False
         causes = listing([finding.cause for finding in exam.findings])
         exam.notes.append(
             f"the input dump shows {causes}, but the output is the right one: "
             "the dump is not what the engine got"
         )
-        exam.findings, exam.results, exam.sent = [], self.results, {}
+        exam.findings, exam.results, exam.sent = [], results, {}
+        return True
 
     def _tell_side(self, failed: bool) -> None:
         exam = self.exam
         if not self.dumped or not (failed or exam.findings):
             return
         later = (
-            "in the deployed engine"
-            if self.on_device
-            else "in the upload, the read-back or the deployed engine"
+            "the deployed engine" if self.on_device else "the upload, the read-back or the deployed engine"
         )
         if not failed:
-            exam.about["side"] = (
-                "before the dump: the output is what the model gives for the application's input"
-            )
+            side = "before the dump: the output is what the model gives for the application's input"
         elif exam.findings:
-            exam.about["side"] = (
-                f"on both sides: the input is wrong, and so is the output for that input, {later}"
-            )
+            side = f"on both sides: the input is wrong, and so is the output for that input, in {later}"
         else:
-            exam.about["side"] = (
-                f"after the dump: the input is right and the output is not, so the fault is {later}"
-            )
+            side = f"after the dump: the input is right and the output is not, so the fault is in {later}"
+        exam.about["side"] = side
 
-    def _passed(self) -> None:
+    def _note_limits(self) -> None:
+        """What an output that passes cannot show."""
         exam = self.exam
         if not any(
             is_telling(values, max(r.error for r in self.results)) for values in exam.received.values()
@@ -143,12 +137,11 @@ class OutputCheck:
     def _causes(self, own: Tensors, failed: list[TensorResult]) -> list[Finding]:
         unsaved = [result.name for result in failed if result.details.get("kind") == MISSING]
         failed = [result for result in failed if result.name not in unsaved]
-        fix = "save every output, or judge only those that were saved by naming each with --output"
-        findings = (
-            [Finding("unexplained", "suspected", unsaved[0], f"output {listing(unsaved)} was not saved", fix)]
-            if unsaved
-            else []
-        )
+        findings = []
+        if unsaved:
+            evidence = f"output {listing(unsaved)} was not saved"
+            fix = "save every output, or judge only those that were saved by naming each with --output"
+            findings.append(Finding("unexplained", "suspected", unsaved[0], evidence, fix))
         if not failed:
             return findings
         boxes = self._postprocess(own)
@@ -170,13 +163,8 @@ class OutputCheck:
 
     def _tensor_causes(self, own: Tensors, failed: list[TensorResult]) -> list[Finding]:
         exam = self.exam
-        bound = {spec.name: spec.dtype for spec in exam.subject.case.model.outputs}
-        faults = output_faults(
-            {name: values.astype(bound[name], copy=False) for name, values in own.items()},
-            self.dumps,
-            failed,
-            self.others(),
-        )
+        bound = {name: values.astype(self.types[name], copy=False) for name, values in own.items()}
+        faults = output_faults(bound, self.dumps, failed, self.others())
         plain = one_for_each_cause(faults)
         proved = any(finding.certainty == "confirmed" for finding in plain)
         proved |= all(is_dead(self.dumps[result.name].values) for result in failed)
@@ -186,32 +174,33 @@ class OutputCheck:
             evidence = f"{exam.precision} rounding can move it this far: {failed[0].problem}"
             fix = exam.subject.case.command("compare", precision=exam.precision)
             return [Finding("precision", "suspected", failed[0].name, evidence, f"judge the engine:  {fix}")]
-        whole = all(
-            dump.as_bound(own[name].dtype).size == own[name].size for name, dump in self.dumps.items()
-        )
-        found = self._replay(own) if whole and not self.on_device else None
-        if plain and not (found and found.reproduced):
-            return plain
-        if found and (found.reproduced or found.input_faults or found.output_faults):
-            pictured = {} if found.reproduced else faults_in_pictures(own, self.dumps, failed)
-            if not any(fault.sure for faults in pictured.values() for fault in faults):
-                return self._replayed_findings(found, failed)
-        if found and not self.dumped and self._within_doubt(found):
+        found = self._replay(own)
+        if found and found.reproduced:
+            return self._replayed_findings(found, failed)
+        # Junk in the input can saturate some outputs, which then look as if they were never written.
+        doubtful = found and found.input_faults and all(f.certainty == "suspected" for f in plain)
+        return plain if plain and not doubtful else self._inexact_causes(own, failed, found)
+
+    def _inexact_causes(
+        self, own: Tensors, failed: list[TensorResult], found: Replayed | None
+    ) -> list[Finding]:
+        """Nothing reproduces the output, so what is left is what came near, or what a picture shows."""
+        pictured = faults_in_pictures(own, self.dumps, failed)
+        proved = any(fault.sure for faults in pictured.values() for fault in faults)
+        if found and (found.input_faults or found.output_faults) and not proved:
+            return self._replayed_findings(found, failed)
+        if found and self._within_doubt(found):
             return []
-        return one_for_each_cause(faults_in_pictures(own, self.dumps, failed)) or [
-            self._unexplained(failed, found)
-        ]
+        return one_for_each_cause(pictured) or [self._unexplained(failed, found)]
 
     def _replay(self, own: Tensors) -> Replayed | None:
         exam = self.exam
+        if self.on_device or not all(_fits(dump, own[name]) for name, dump in self.dumps.items()):
+            return None
         actual = {name: as_tensor(dump, own[name]) for name, dump in self.dumps.items()}
         if not all(np.isfinite(values).all() for values in actual.values()):
             return None
-        inputs = dict(exam.inputs)
-        for name, tensor in exam.sent.items():
-            inputs[name] = RightInput(
-                tensor, lru_cache(4)(lambda slot, x=tensor: tensor_scene(x, slot) if x.ndim > 2 else None)
-            )
+        inputs = {**exam.inputs, **{name: _without_photo(tensor) for name, tensor in exam.sent.items()}}
         return replayed(exam.subject.oracle, inputs, actual, own, exam.precision)
 
     def _replayed_findings(self, found: Replayed, failed: list[TensorResult]) -> list[Finding]:
@@ -221,15 +210,12 @@ class OutputCheck:
         if self.dumped:
             for fault in blamed:
                 fault.evidence = f"after the dump, {fault.evidence}"
-                fault.fix += "; a transposed view looks right in a dump and is uploaded in its old order" * (
-                    fault.cause == "layout"
-                )
+                if fault.cause == "layout":
+                    fault.fix += "; a transposed view looks right in a dump and is uploaded in its old order"
         else:
             exam.sent = {found.name: found.feeds[found.name]}
-            stacked = len(found.input_faults) > 1
-            exam.effects.add(
-                blamed, found.name, exam.effects.outputs(found.feeds), exam.inputs[found.name].slots, stacked
-            )
+            together, slots = exam.effects.outputs(found.feeds), exam.inputs[found.name].slots
+            exam.effects.add(blamed, found.name, together, slots, stacked=len(found.input_faults) > 1)
             exam.note_what_is_hidden(found.name)
         findings = [fault.finding(found.name) for fault in blamed]
         findings += one_for_each_cause(found.output_faults)
@@ -247,14 +233,14 @@ class OutputCheck:
         exam, scene = self.exam, self.exam.inputs[found.name].scene(0)
         if scene is None or scene.inferred or self.dumped:
             return False
+        images = exam.subject.sample(exam.index).images
+        jpeg = any(path.suffix.lower() in _JPEG_SUFFIXES for path in images)
         if not scene.recipe.states("filter") and found.blameless <= found.filter_noise:
             self._accept(
                 "the output is as near as another resize filter leaves it, "
                 "and the recipe only guesses the filter"
             )
-        elif found.blameless <= found.level_noise and any(
-            path.suffix.lower() in _JPEG_SUFFIXES for path in exam.subject.sample(exam.index).images
-        ):
+        elif jpeg and found.blameless <= found.level_noise:
             self._accept(
                 "the output is as near as another JPEG decoder leaves it; give --app-input to be sure"
             )
@@ -269,39 +255,16 @@ class OutputCheck:
                 excuse(result, "see the note")
 
     def _unexplained(self, failed: list[TensorResult], found: Replayed | None) -> Finding:
-        exam, worst = self.exam, max(failed, key=lambda result: result.error)
-        ruled_out = list(dict.fromkeys([*_OUTPUT_CAUSES, *(found.tried if found else ())]))
-        evidence = (
-            f"it is off by {worst.error:.2g}, and {exam.precision} rounding explains {worst.budget:.2g}"
-        )
-        evidence = (
-            evidence
-            if np.isfinite(worst.error)
-            else f"it {'' if worst.details.get('kind') == SHAPE else 'has '}{worst.problem}"
-        )
-        evidence += f"\nruled out in the output: {', '.join(_OUTPUT_CAUSES)}"
-        if found:
-            evidence += (
-                f"\nruled out in the input, by {count(found.runs, 'replay')} of their usual forms: "
-                f"{', '.join(found.tried)}"
-            )
-        engine = exam.subject.case.command("compare", against="ENGINE")
-        fix = f"check the deployed engine:  {engine}"
-        if not self.dumped:
-            fix = (
-                "save the input too (`trtdebug capture`, or --app-input): "
-                "that shows faults with free parameters, or clears the application"
-            )
-            fix += "; and state the recipe, which is a guess" if exam.subject.samples.guessed else ""
-            fix += (
-                "; --shape gives the application's input size"
-                if worst.details.get("kind") == SHAPE
-                and not all(s.static for s in exam.subject.case.model.inputs)
-                else ""
-            )
-        fix += (
-            "; for an INT8 engine give --precision int8"
-            if exam.precision != "int8" and worst.error < 0.1
-            else ""
-        )
-        return Finding("unexplained", "suspected", worst.name, evidence, fix, {"ruled_out": ruled_out})
+        return unexplained_output(self.exam, max(failed, key=lambda result: result.error), found, self.dumped)
+
+
+def _fits(dump: Dump, right: np.ndarray) -> bool:
+    """Whether a replay could give it. A raw file may be short, from a narrower type or a short copy."""
+    size = dump.as_bound(right.dtype).size
+    return size == right.size or (not dump.typed and 0 < size < right.size)
+
+
+def _without_photo(tensor: np.ndarray) -> RightInput:
+    return RightInput(
+        tensor, lru_cache(4)(lambda slot: tensor_scene(tensor, slot) if tensor.ndim > 2 else None)
+    )

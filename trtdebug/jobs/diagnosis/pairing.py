@@ -1,10 +1,8 @@
-"""Settles which sample each saved frame belongs to, and gives the samples the application's batch
-and size.
-"""
+"""Settles which sample each saved frame belongs to."""
 
 from __future__ import annotations
 
-from typing import Any, Callable, Mapping
+from typing import Callable, Mapping
 
 import numpy as np
 
@@ -14,56 +12,11 @@ from trtdebug.errors import InputError
 from trtdebug.jobs.diagnosis.recording import Recording
 from trtdebug.jobs.diagnosis.subject import Subject
 from trtdebug.model.spec import Tensors
-from trtdebug.preprocess.layout import image_input
 from trtdebug.text import count, shape_text
 
 _MOST_SCANNED = 2000
-_LARGEST_BATCH = 128
-_ALIKE = 0.75  # the same values in another order give 0.6
-
-
-def application_shapes(
-    subject: Subject, inputs: Recording | None, outputs: Recording | None
-) -> dict[str, Any]:
-    """The options that give dynamic axes the sizes that the application used, where the user gave none."""
-    options, recording = subject.case.feed_options, inputs or outputs
-    if recording is None or options.shape:
-        return {}
-    changes: dict[str, Any] = {}
-    specs = subject.oracle.model.inputs
-    tensors, samples = subject.sample(0).tensors, len(subject.samples)
-    dynamic = all(spec.shape and not isinstance(spec.shape[0], int) for spec in specs)
-    first = next(iter(recording.first.values()), None)
-    stacked = recording.headerless or (
-        first is not None and first.values.ndim > 1 and len(first.values) == samples
-    )
-    if options.batch is None and dynamic and stacked and 1 < samples == len(recording) <= _LARGEST_BATCH:
-        changes["batch"] = samples
-    shapes = {}
-    for spec in specs if inputs else ():
-        dump, target = recording.first.get(spec.name), image_input(spec)
-        if (
-            dump is None
-            or not dump.typed
-            or spec.static
-            or not (subject.samples.random or spec.name in subject.samples.image_inputs)
-        ):
-            continue
-        shape = dump.values.shape if subject.samples.random and spec.accepts(dump.values.shape) else None
-        sides = [side for side in dump.values.shape[-3:] if side > 4]
-        if shape is None and target is not None and target.size is None and len(sides) == 2:
-            own = target.to_images(tensors[spec.name]).shape
-            batch, order = changes.get("batch", own[0]), "NHWC" if subject.planar else target.order
-            shape = (
-                tuple(dict(zip("NHWC", (batch, *sides, own[3])))[axis] for axis in order)
-                if tuple(sides) != own[1:3]
-                else None
-            )
-        if shape is not None and next(s for s in subject.case.model.inputs if s.name == spec.name).accepts(
-            shape
-        ):
-            shapes[spec.name] = shape
-    return {**changes, **({"shape": shapes} if shapes else {})}
+_REORDERED = 0.6  # the distance of the same values in another order
+_ALIKE = 0.75
 
 
 def pair_frames(
@@ -90,17 +43,13 @@ def pair_frames(
             f"{recording.title}: holds {count(frames, 'frame')}, and INPUT makes {samples} of {shape}",
             "give the images that the application ran, in its order",
         )
-    scanned = [_sketch(recording.frame(index), right(0)) for index in range(min(frames, _MOST_SCANNED))]
-    return [
-        (
-            sample,
-            _likest(
-                scanned,
-                _sketch({n: Dump(x) for n, x in right(sample).items() if n in recording.first}, right(0)),
-            ),
-        )
-        for sample in range(samples)
-    ]
+    like = right(0)
+    scanned = [_sketch(recording.frame(index), like) for index in range(min(frames, _MOST_SCANNED))]
+    pairs = []
+    for sample in range(samples):
+        wanted = {name: Dump(values) for name, values in right(sample).items() if name in recording.first}
+        pairs.append((sample, _most_alike(scanned, _sketch(wanted, like))))
+    return pairs
 
 
 def _sketch(dumps: Mapping[str, Dump], like: Tensors) -> np.ndarray:
@@ -114,14 +63,15 @@ def _sketch(dumps: Mapping[str, Dump], like: Tensors) -> np.ndarray:
     return np.stack([sample, np.sort(sample)])
 
 
-def _likest(sketches: list[np.ndarray], right: np.ndarray) -> int:
+def _most_alike(sketches: list[np.ndarray], right: np.ndarray) -> int:
+    """If none is alike, the first frame that is no warm-up."""
+
     def distance(index: int) -> float:
         if sketches[index].shape != right.shape or not right.size:
             return np.inf
         placed, ordered = np.abs(sketches[index] - right).mean(axis=1)
-        return round(min(placed, 0.6) + ordered, 3)
+        return round(min(placed, _REORDERED) + ordered, 3)
 
     best = min(range(len(sketches)), key=distance)
-    return (
-        best if distance(best) < _ALIKE else next((i for i, sketch in enumerate(sketches) if sketch.size), 0)
-    )
+    first = next((index for index, sketch in enumerate(sketches) if sketch.size), 0)
+    return best if distance(best) < _ALIKE else first

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -99,14 +100,9 @@ class Recording:
         }
 
     def _stacking(self) -> int:
-        times = set()
-        for name, dump in self.first.items():
-            shape, values = self._specs[name].shape, dump.values
-            if not (dump.typed and shape and self._specs[name].static and values.ndim >= max(len(shape), 2)):
-                return 1
-            number, spare = divmod(values.size, int(np.prod(shape)) or 1)  # type: ignore[arg-type]
-            times.add(number if not spare and number and len(values) in (number, number * shape[0]) else 1)  # type: ignore[operator]
-        return times.pop() if len(times) == 1 else 1
+        """How many frames each file holds along its first axis, if all hold as many."""
+        counts = {_stacked_frames(dump, self._specs[name]) for name, dump in self.first.items()}
+        return counts.pop() if len(counts) == 1 else 1
 
     def _split(self, item: Any) -> tuple[str | None, Any]:
         if isinstance(item, str) and "=" in item and not os.path.lexists(item):
@@ -138,6 +134,14 @@ class Recording:
         for own, key in keys.items():
             if self._sources.setdefault(own, (frames, key))[0] is not frames:
                 raise InputError(f"{self._role} {own} is given twice", "put several frames into one folder")
+
+
+def _stacked_frames(dump: Dump, spec: TensorSpec) -> int:
+    shape = [side for side in spec.shape or () if isinstance(side, int)]
+    if not (dump.typed and shape and spec.static and dump.values.ndim >= max(len(shape), 2)):
+        return 1
+    frames, spare = divmod(dump.values.size, math.prod(shape) or 1)
+    return frames if frames and not spare and len(dump.values) in (frames, frames * shape[0]) else 1
 
 
 def numbers_in(source: Any) -> np.ndarray:

@@ -66,41 +66,26 @@ class Subject:
         }
 
     def _scene(self, sample: Sample, name: str, slot: int) -> Scene | None:
-        tensor, target, recipe = (
-            sample.tensors[name],
-            self.samples.image_inputs.get(name),
-            self.samples.recipe,
-        )
+        tensor, recipe = sample.tensors[name], self.samples.recipe
+        target = self.samples.image_inputs.get(name)
         files = sample.images_of.get(name)
         if target is None or recipe is None or not files:
             return tensor_scene(tensor, slot) if tensor.ndim > 2 else None
         own = tensor.transpose(_TO_PIXELS) if self.planar and tensor.ndim == 4 else tensor
         height, width, channels = target.to_images(own).shape[1:]
         file, planar = files[slot % len(files)], self.planar or not target.order.endswith("C")
-        return Scene(
-            read_image(file),
-            recipe,
-            (height, width),
-            channels,
-            planar,
-            tensor.dtype,
-            read_header(file).orientation,
-        )
+        pixels, orientation = read_image(file), read_header(file).orientation
+        return Scene(pixels, recipe, (height, width), channels, planar, tensor.dtype, orientation)
 
 
 def takes_planes(model: Model, captured: Sequence[Sequence[int]]) -> bool:
-    """`captured` are the shapes of the engine's inputs, where a capture tells them."""
-    images = [spec for spec in model.inputs if len(spec.shape or ()) == 4]
-    as_graph = any(
-        len(shape) in (3, 4) and spec.shape and shape[-1] == spec.shape[-1] != shape[-3]
-        for shape in captured
-        for spec in images
-    )
-    return (
-        model.format == "uff"
-        and not as_graph
-        and any(len(s.shape or ()) == 4 for s in (*model.inputs, *model.outputs))
-    )
+    """Whether it is a UFF engine that takes CHW. `captured` are its inputs' shapes, from a capture."""
+    if model.format != "uff":
+        return False
+    channels = [spec.shape[-1] for spec in model.inputs if spec.shape and len(spec.shape) == 4]
+    images = [shape for shape in captured if len(shape) in (3, 4)]
+    interleaved = any(shape[-1] in channels and shape[-1] != shape[-3] for shape in images)
+    return not interleaved and any(len(spec.shape or ()) == 4 for spec in (*model.inputs, *model.outputs))
 
 
 def _specs(tensors: Tensors) -> list[TensorSpec]:
