@@ -81,16 +81,8 @@ def subjects(corpus, models):
 
 
 def example_subject():
-    app = App(
-        (64, 64),
-        "crop",
-        "pil-bilinear",
-        "rgb",
-        1 / 255,
-        (0.52, 0.47, 0.41),
-        (0.24, 0.22, 0.26),
-        short=72 / 64,
-    )
+    mean, std = (0.52, 0.47, 0.41), (0.24, 0.22, 0.26)
+    app = App((64, 64), "crop", "pil-bilinear", "rgb", 1 / 255, mean, std, short=72 / 64)
     return Subject(ROOT / "examples/model.onnx", app, {})
 
 
@@ -113,27 +105,27 @@ def shows(app, rgb, cause, seed, free, other):
 def plant(subject, rgb, other, rng, depth, free):
     """An application with `depth` faults, their causes, and a few words on each."""
     app, told = copy.deepcopy(subject.app), {}
-    tries = 0
-    while len(told) < depth:
-        tries += 1
-        if tries > 200:  # the faults so far leave nothing for another to change
-            return plant(subject, rgb, other, rng, depth, free)
+    for _ in range(200):
+        if len(told) == depth:
+            return app, told
         cause, seed = rng.choice(INPUT_CAUSES), rng.random()
         if cause in told or any(cause in group and group & set(told) for group in GROUPS):
             continue
-        # A transposed picture that is also flipped or turned is just another turn.
-        trial = copy.deepcopy(app)
-        words = Planter(trial, random.Random(seed), free, other).plant(cause)
-        turned = {"flip", "rotation"} & {cause, *told} and "transposed" in (words, told.get("layout"))
-        # A cut drops the later planes, and with them a shift that only one of those has.
-        lost = {"truncated", "dtype"} & {cause, *told} and "plane" in f"{words} {told.get('shift')}"
-        if (
-            not (turned or lost)
-            and shows(subject.app, rgb, cause, seed, free, other)
-            and shows(app, rgb, cause, seed, free, other)
-        ):
+        words = Planter(copy.deepcopy(app), random.Random(seed), free, other).plant(cause)
+        if merge({**told, cause: words}):
+            continue
+        if all(shows(start, rgb, cause, seed, free, other) for start in (subject.app, app)):
             told[cause] = Planter(app, random.Random(seed), free, other).plant(cause)
-    return app, told
+    return plant(subject, rgb, other, rng, depth, free)  # the faults so far left nothing to change
+
+
+def merge(told):
+    """Whether two of these faults are together one other fault, or one hides the other."""
+    # A transposed picture that is also flipped or turned is just another turn.
+    turned = {"flip", "rotation"} & set(told) and told.get("layout") == "transposed"
+    # A cut drops the later planes, and with them a shift that only one of those has.
+    lost = {"truncated", "dtype"} & set(told) and "plane" in (told.get("shift") or "")
+    return bool(turned or lost)
 
 
 def harmless(app, rgb, options, rng, told):
@@ -227,15 +219,14 @@ def main():
         exact[outcome.kind] += outcome.named == outcome.planted
         wrong[outcome.kind] += bool(outcome.wrongly_confirmed)
         if outcome.named != outcome.planted:
-            print(
-                f"{outcome.kind} {outcome.told}: "
-                f"named {sorted(outcome.named)}{' WRONGLY CONFIRMED' * bool(outcome.wrongly_confirmed)}",
-                flush=True,
-            )
+            alarm = " WRONGLY CONFIRMED" if outcome.wrongly_confirmed else ""
+            print(f"{outcome.kind} {outcome.told}: named {sorted(outcome.named)}{alarm}", flush=True)
     print("\n| Cases | Number | Named exactly | With a wrong `confirmed` cause |\n|---|---|---|---|")
     for kind, number in sorted(cases.items()):
         print(f"| {kind} | {number} | {exact[kind]} ({exact[kind] / number:.1%}) | {wrong[kind]} |")
-    print(f"\n{time.process_time() - start:.0f} CPU seconds")
+    alone = [kind for kind in cases if kind.startswith("output")]
+    print(f"\nFrom the output alone: {sum(map(exact.get, alone))} of {sum(map(cases.get, alone))}")
+    print(f"{time.process_time() - start:.0f} CPU seconds")
 
 
 if __name__ == "__main__":

@@ -89,6 +89,12 @@ def test_a_wrong_input_under_a_missing_softmax(tmp_path, model, image):
     assert details(report, "activation")["mode"] == "missing"
 
 
+def test_a_wrong_input_under_a_raw_file_of_halves(tmp_path, model, image):
+    run(model, BGR)["scores"].astype("f2").tofile(tmp_path / "scores.raw")
+    report = trtdebug.diagnose(model, image, app_output=tmp_path / "scores.raw", **STRETCH)
+    assert causes(report) == ["channel-order", "dtype"]
+
+
 def test_a_gray_picture_is_made_before_the_resize(tmp_path, image):
     model = classifier(tmp_path / "gray.onnx", shape=(1, 1, 64, 64))
     gray = stretched(cv2.cvtColor(RGB, cv2.COLOR_RGB2GRAY)[::-1]) / np.float32(255)

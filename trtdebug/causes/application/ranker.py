@@ -24,20 +24,21 @@ class Ranker:
 
     def __init__(self, replay: Replay, rarities: dict[Mistake, float], way: ReadBack, base: Stack) -> None:
         self._replay, self._way, self._base = replay, way, base
-        stacks = {m: self._on_base((m,)) for m in rarities if m not in base and can_stack((m,))}
-        if base:  # a shift is a poor guess until it is the main fault
-            stacks = {mistake: stack for mistake, stack in stacks.items() if mistake.family != "shift"}
-        replay.run(stacks.values())
+        # A shift is a poor guess unless it is the main fault.
+        mistakes = [m for m in rarities if can_stack((m,)) and not (base and m.family == "shift")]
+        replay.run(self._on_base((mistake,)) for mistake in mistakes)
         start = replay.trial_of(base)
-        trials = {mistake: replay.trial_of(stack) for mistake, stack in stacks.items()}
-        alone = {m: t.sketches[way] for m, t in trials.items() if t and t is not start and way in t.sketches}
+        alone = {}
+        for mistake in mistakes:
+            trial = replay.trial_of(self._on_base((mistake,)))
+            if trial and trial is not start and way in trial.sketches:
+                alone[mistake] = trial.sketches[way]
         self._known = {*alone, *base}
         self._guide = None
         if alone and start and way in start.sketches:
             features = replay.sketcher.features([*alone.values(), start.sketches[way]])
-            self._guide = Guide(
-                list(alone), np.array([rarities[m] for m in alone]), features[:-1], features[-1]
-            )
+            priors = np.array([rarities[mistake] for mistake in alone])
+            self._guide = Guide(list(alone), priors, features[:-1], features[-1])
 
     def rankings(self, nearest: Trial) -> Rankings:
         """Of all new stacks, and of those one change away from `nearest`."""

@@ -95,7 +95,7 @@ def _lost_tail(expected: np.ndarray, actual: np.ndarray) -> Change | None:
     if not 0 < cut <= actual.size - max(_LEAST_LOST, actual.size // 8) or is_dead(expected.reshape(-1)[cut:]):
         return None
     kept = (np.arange(actual.size) < cut).reshape(actual.shape)
-    return lambda values: np.where(kept, values, actual)
+    return lambda values: np.where(kept, values, actual) if values.shape == actual.shape else values
 
 
 def _holds_halves(values: np.ndarray) -> bool:

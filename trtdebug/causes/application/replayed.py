@@ -32,6 +32,7 @@ _NEARER = 0.7  # a trial that is no nearer explains nothing, even within the bud
 
 # As multiples of the winner's distance.
 _TIE = 1.5
+_NEEDED = 2.0  # an inexact match that gets no worse without a mistake does not show it
 
 # In powers of ten. A wrong range makes an output 255 times larger, or 255 squared.
 _ABSURD_SIZE, _SAME_SIZE = 8, 1
@@ -68,7 +69,7 @@ def replayed(
     found = Replayed(name, replay.feeds(winner.stack), len(replay.trials), reproduced, tried)
     telling = any(is_telling(values, winner.distance) for values in winner.read_back.observed.values())
     if reproduced or winner.distance < _NEAR * min(replay.trials[0].distance, 1):
-        stack = winner.stack if reproduced and telling else _essentials(replay, winner)
+        stack = winner.stack if reproduced and telling else _essentials(replay, winner, reproduced)
         found.input_faults = _input_faults(replay, stack)
         found.output_faults = _read_back_faults(replay, winner, actual, precision)
         _add_proof(found, replay, winner, telling)
@@ -94,15 +95,20 @@ def _reproduces(replay: Replay, precision: str, trial: Trial) -> bool:
     return True
 
 
-def _essentials(replay: Replay, winner: Trial) -> Stack:
+def _essentials(replay: Replay, winner: Trial, reproduced: bool) -> Stack:
     """What an inexact match cannot do without. Its other mistakes are only what came nearest."""
+    # Misread bytes are junk of the same kind under any other fault.
+    if _retyping(winner.stack) or reproduced or len(winner.stack) == 1:
+        return _retyping(winner.stack) or winner.stack
     stack = []
     for mistake in winner.stack:
         rest = replay.trial_of(without(winner.stack, mistake.family))
-        if rest is None or rest.distance > (CLEAR if mistake.family == "filter" else _TIE) * winner.distance:
+        if (
+            rest is None
+            or rest.distance > (CLEAR if mistake.family == "filter" else _NEEDED) * winner.distance
+        ):
             stack.append(mistake)
-    # Misread bytes are junk of the same kind under any other fault.
-    return _retyping(winner.stack) or tuple(stack) or winner.stack
+    return tuple(stack)
 
 
 def _suspect_misread_bytes(found: Replayed, replay: Replay) -> None:
@@ -139,7 +145,8 @@ def _input_faults(replay: Replay, stack: Stack) -> list[Fault]:
     made, faults = without(stack, "binding"), []
     if made:
         dump = Dump(replay.feeds(made)[replay.name])
-        faults = [f for f in input_faults(replay.inputs[replay.name], dump) if f.cause != "unexplained"]
+        faults = input_faults(replay.inputs[replay.name], dump)
+        faults = [fault for fault in faults if fault.sure or fault.cause in causes_of(made)]
     if not faults:  # it is within a level of the right input, and the model still tells them apart
         faults = [
             Fault(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from functools import lru_cache
 from typing import Callable, Iterator
 
@@ -18,9 +19,9 @@ from trtdebug.progress import task
 CLEAR = 3.0  # times the winner's distance: among many rivals, a nearer one is a tie
 _EXACT = 1e-5  # distances below this differ only by the order of FP32 sums
 _STORED_AS_FP16 = 4e-4
-_PER_MISTAKE = 1.2  # a stack has to come this much nearer than a part of it
+_RARITY_WEIGHT = 0.05  # a stack has to come nearer than a part of it: 1.2 times, for a typical mistake
 _CHOICES = 100  # about as many mistakes can be added to a stack, and one of them fits a few values by chance
-_ROUNDS = 24
+_ROUNDS, _FIRST_ROUNDS = 24, 4  # most stacks are found in the first, before any is taken as dominant
 _TURNS = 3  # with a dominant mistake, one round in this many still looks beyond it
 _NEARBY_SHARE = 0.25  # of each round goes to the neighbours of the nearest stack, or to likely pairs
 _DOMINANT = 0.3  # of the right input's distance: a mistake that comes this near hides the others
@@ -35,8 +36,9 @@ class StackSearch:
         self.replay, self._reproduces = replay, lru_cache(None)(reproduces)
         mistakes = usual_mistakes(replay.inputs, replay.name)
         self._rarities = dict(sorted(zip(mistakes, rarities(mistakes)), key=lambda pair: pair[1]))
+        self._rarest = max(self._rarities.values())
         self._pairs = _likeliest_pairs(self._rarities)
-        self._per_mistake = _PER_MISTAKE * _CHOICES ** (1 / max(replay.sketcher.size - 1, 1))
+        self._chance = _CHOICES ** (1 / max(replay.sketcher.size - 1, 1))
         self._round_size = replay.allowance.planned_runs // _ROUNDS
         self._rankers: dict[tuple[ReadBack, Stack], Ranker] = {}
 
@@ -58,10 +60,13 @@ class StackSearch:
 
     def _best(self) -> Trial:
         """An input of zeros has to match exactly: a picture that is far too faint also comes near it."""
-        ranked = sorted(
-            self.replay.trials, key=lambda t: (t.distance + _EXACT) * self._per_mistake ** len(t.stack)
-        )
+        ranked = sorted(self.replay.trials, key=self._weighed_distance)
         return next(trial for trial in ranked if can_stack(trial.stack) or self._reproduces(trial))
+
+    def _weighed_distance(self, trial: Trial) -> float:
+        rarity = sum(self._rarities.get(mistake, self._rarest) for mistake in trial.stack)
+        penalty = math.exp(_RARITY_WEIGHT * rarity) * self._chance ** len(trial.stack)
+        return (trial.distance + _EXACT) * penalty
 
     def _simplest(self) -> Trial:
         """The best trial, once it has been held against each stack that lacks one of its mistakes."""
@@ -87,14 +92,13 @@ class StackSearch:
         replay = self.replay
         stackable = [trial for trial in replay.trials if can_stack(trial.stack)]
         way = min(stackable, key=lambda trial: trial.distance).read_back
-        if (
-            way.cause == "layout" and number % 2
-        ):  # an image-to-image net turns its output as its input is turned
+        # An image-to-image net turns its output as its input is turned, which can pass for a read-back.
+        if way.cause == "layout" and number % 2:
             way = replay.plain
         # Beside a gross fault, a mild one helps only a little until the rest is found too.
         nearest = min(stackable, key=lambda t: t.distances.get(way, np.inf) * 1.01 ** len(t.stack))
         replay.run(_other_shifts(nearest.stack))
-        base = self._dominant(nearest, way) if number >= _ROUNDS // 6 and number % _TURNS else ()
+        base = self._dominant(nearest, way) if number >= _FIRST_ROUNDS and number % _TURNS else ()
         anywhere, nearby = self._rankings(nearest, way, base)
         replay.run(anywhere, (1 - _NEARBY_SHARE) * self._round_size)
         # Some pairs give what neither mistake hints at, such as 0..255 in the bytes of another type.

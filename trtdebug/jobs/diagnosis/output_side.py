@@ -195,13 +195,21 @@ class OutputCheck:
 
     def _replay(self, own: Tensors) -> Replayed | None:
         exam = self.exam
-        if self.on_device or not all(_fits(dump, own[name]) for name, dump in self.dumps.items()):
+        if self.on_device or not all(self._is_replayable(name, own[name]) for name in self.dumps):
             return None
         actual = {name: as_tensor(dump, own[name]) for name, dump in self.dumps.items()}
-        if not all(np.isfinite(values).all() for values in actual.values()):
+        finite = all(np.isfinite(values).all() for values in actual.values())
+        if not (finite and any(values.size for values in actual.values())):
             return None
         inputs = {**exam.inputs, **{name: _without_photo(tensor) for name, tensor in exam.sent.items()}}
         return replayed(exam.subject.oracle, inputs, actual, own, exam.precision)
+
+    def _is_replayable(self, name: str, right: np.ndarray) -> bool:
+        """A raw file may be short, from a narrower type or a short copy. A short list just has fewer rows."""
+        dump = self.dumps[name]
+        size = dump.as_bound(right.dtype).size
+        may_be_short = not dump.typed and name not in self.exam.subject.oracle.selected
+        return size == right.size or (may_be_short and 0 < size < right.size)
 
     def _replayed_findings(self, found: Replayed, failed: list[TensorResult]) -> list[Finding]:
         exam = self.exam
@@ -256,12 +264,6 @@ class OutputCheck:
 
     def _unexplained(self, failed: list[TensorResult], found: Replayed | None) -> Finding:
         return unexplained_output(self.exam, max(failed, key=lambda result: result.error), found, self.dumped)
-
-
-def _fits(dump: Dump, right: np.ndarray) -> bool:
-    """Whether a replay could give it. A raw file may be short, from a narrower type or a short copy."""
-    size = dump.as_bound(right.dtype).size
-    return size == right.size or (not dump.typed and 0 < size < right.size)
 
 
 def _without_photo(tensor: np.ndarray) -> RightInput:
