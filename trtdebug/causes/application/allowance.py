@@ -15,7 +15,7 @@ _SECOND = 1.25e11
 _USUAL_WORK, _MOST_WORK = 6 * _SECOND, 60 * _SECOND
 _FEWEST_RUNS, _MOST_RUNS = 200, 1200
 
-# What else takes as long as this many multiply-adds, as measured.
+# What else takes about as long as this many multiply-adds.
 _PER_ACTIVATION = 30
 _PER_INPUT_VALUE = 1200  # making and hashing it
 _PER_PHOTO_PIXEL = 600  # turning and resizing it

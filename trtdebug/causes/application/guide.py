@@ -46,7 +46,7 @@ class Guide:
         self._centre = singles.mean(axis=0).astype(np.float32)
         singles -= self._centre
         self._variance = float(np.square(singles).sum(axis=1).mean()) or 1.0
-        self._cost_alone, self._cost_of_pair = self._unlikeness(singles)
+        self._gap_alone, self._gap_in_family = self._unlikeness(singles)
         common = [place for place, mistake in enumerate(mistakes) if mistake.common]
         first = [*itertools.combinations(range(len(mistakes)), 2), *itertools.combinations(common, 3)]
         self._candidates = dict.fromkeys(filter(self._is_possible, first))
@@ -117,9 +117,9 @@ class Guide:
 
     def _likeness(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """From 0 to 1, for each pair of rows of members."""
-        distances = first @ (self._cost_of_pair @ second.T)
-        distances += (first @ self._cost_alone)[:, None]
-        distances += second @ self._cost_alone
+        distances = first @ (self._gap_in_family @ second.T)
+        distances += (first @ self._gap_alone)[:, None]
+        distances += second @ self._gap_alone
         return np.exp(-distances)
 
 

@@ -15,6 +15,7 @@ from trtdebug.causes.application.inputs import RightInput, input_faults
 from trtdebug.causes.application.mistake import Mistake, Stack, causes_of, without
 from trtdebug.causes.application.outputs import BIND_BY_NAME, output_faults
 from trtdebug.causes.application.picture.scene import Scene
+from trtdebug.causes.application.read_back import ReadBack
 from trtdebug.causes.application.reading import Dump
 from trtdebug.causes.application.replay import Replay, Trial
 from trtdebug.causes.application.stack_search import CLEAR, StackSearch, ties_of
@@ -96,17 +97,15 @@ def _reproduces(replay: Replay, precision: str, trial: Trial) -> bool:
 
 
 def _essentials(replay: Replay, winner: Trial, reproduced: bool) -> Stack:
-    """What an inexact match cannot do without. Its other mistakes are only what came nearest."""
+    """What a match that proves little cannot do without. Its other mistakes only came nearest."""
     # Misread bytes are junk of the same kind under any other fault.
     if _retyping(winner.stack) or reproduced or len(winner.stack) == 1:
         return _retyping(winner.stack) or winner.stack
     stack = []
     for mistake in winner.stack:
         rest = replay.trial_of(without(winner.stack, mistake.family))
-        if (
-            rest is None
-            or rest.distance > (CLEAR if mistake.family == "filter" else _NEEDED) * winner.distance
-        ):
+        margin = CLEAR if mistake.family == "filter" else _NEEDED
+        if rest is None or rest.distance > margin * winner.distance:
             stack.append(mistake)
     return tuple(stack)
 
@@ -114,26 +113,19 @@ def _essentials(replay: Replay, winner: Trial, reproduced: bool) -> Stack:
 def _suspect_misread_bytes(found: Replayed, replay: Replay) -> None:
     """Such junk changes with the last bit of each value, so it may match in nothing but its absurd size."""
 
-    def size(sketch: np.ndarray | None) -> float:
-        return math.nan if sketch is None else math.log10(norm(sketch) or 1)
+    def size(sketches: Mapping[ReadBack, np.ndarray]) -> float:
+        return math.log10(norm(sketches[replay.plain]) or 1) if replay.plain in sketches else math.nan
 
-    right, observed = (
-        size(replay.trials[0].sketches.get(replay.plain)),
-        size(replay.observed.get(replay.plain)),
-    )
-    retyped = [trial for trial in replay.trials if "dtype" in causes_of(trial.stack)]
-    alike = [
-        trial for trial in retyped if abs(size(trial.sketches.get(replay.plain)) - observed) < _SAME_SIZE
-    ]
-    if not (alike and observed - right > _ABSURD_SIZE):
+    observed = size(replay.observed)
+    growth = observed - size(replay.trials[0].sketches)
+    alike = [t for t in replay.trials if _retyping(t.stack) and abs(size(t.sketches) - observed) < _SAME_SIZE]
+    if not (alike and growth > _ABSURD_SIZE):
         return
     stack = _retyping(min(alike, key=lambda trial: trial.distance).stack)
     found.feeds, found.input_faults = replay.feeds(stack), _input_faults(replay, stack)
     for fault in found.input_faults:
         fault.sure = False
-        fault.evidence += (
-            f"\nreplaying it gives junk of the same size, {10 ** (observed - right):.0e} times the right one"
-        )
+        fault.evidence += f"\nreplaying it gives junk of the same size, {10**growth:.0e} times the right one"
 
 
 def _retyping(stack: Stack) -> Stack:
@@ -148,15 +140,12 @@ def _input_faults(replay: Replay, stack: Stack) -> list[Fault]:
         faults = input_faults(replay.inputs[replay.name], dump)
         faults = [fault for fault in faults if fault.sure or fault.cause in causes_of(made)]
     if not faults:  # it is within a level of the right input, and the model still tells them apart
+        fix = "make it as in training"
         faults = [
-            Fault(
-                mistake.cause, f"the input had {mistake.label}", "make it as in training", step=mistake.step
-            )
-            for mistake in without(made, "filter")
+            Fault(m.cause, f"the input had {m.label}", fix, step=m.step) for m in without(made, "filter")
         ]
-    return faults + [
-        Fault(m.cause, m.label, BIND_BY_NAME, {"code": fixes.by_name()}) for m in stack if m.swap
-    ]
+    swaps = [mistake for mistake in stack if mistake.swap]
+    return faults + [Fault(swap.cause, swap.label, BIND_BY_NAME, {"code": fixes.by_name()}) for swap in swaps]
 
 
 def _read_back_faults(

@@ -22,7 +22,7 @@ from trtdebug.causes.application.reading import reinterpreted
 from trtdebug.preprocess.presets import CLIP, HALVES, IMAGENET
 from trtdebug.preprocess.recipe import FILTERS, RAW_VALUES, Recipe
 
-# How often each cause stands in a sample of 60 public bug reports. Every cause counts once more than this.
+# How often each cause stands in 60 public bug reports, model-labelled. Every cause counts once more.
 _REPORTS = {
     "normalization": 4,
     "dtype": 4,

@@ -17,6 +17,7 @@ from trtdebug.causes.application.outputs import (
     output_faults,
 )
 from trtdebug.causes.application.picture.faults import tensor_scene
+from trtdebug.causes.application.picture.scene import Scene
 from trtdebug.causes.application.reading import Dump
 from trtdebug.causes.application.replayed import Replayed, replayed
 from trtdebug.causes.application.response import range_finding_in
@@ -267,6 +268,7 @@ class OutputCheck:
 
 
 def _without_photo(tensor: np.ndarray) -> RightInput:
-    return RightInput(
-        tensor, lru_cache(4)(lambda slot: tensor_scene(tensor, slot) if tensor.ndim > 2 else None)
-    )
+    def scene(slot: int) -> Scene | None:
+        return tensor_scene(tensor, slot) if tensor.ndim > 2 else None
+
+    return RightInput(tensor, lru_cache(4)(scene))
