@@ -225,7 +225,8 @@ def main():
     for kind, number in sorted(cases.items()):
         print(f"| {kind} | {number} | {exact[kind]} ({exact[kind] / number:.1%}) | {wrong[kind]} |")
     alone = [kind for kind in cases if kind.startswith("output")]
-    print(f"\nFrom the output alone: {sum(map(exact.get, alone))} of {sum(map(cases.get, alone))}")
+    if alone:
+        print(f"\nFrom the output alone: {sum(map(exact.get, alone))} of {sum(map(cases.get, alone))}")
     print(f"{time.process_time() - start:.0f} CPU seconds")
 
 

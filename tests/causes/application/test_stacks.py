@@ -17,6 +17,7 @@ from tests.causes.application.helpers import (
     planes,
     right,
     run,
+    saved,
     stretched,
 )
 from trtdebug.model.load import ModelOptions, load_model
@@ -93,6 +94,14 @@ def test_a_wrong_input_under_a_raw_file_of_halves(tmp_path, model, image):
     run(model, BGR)["scores"].astype("f2").tofile(tmp_path / "scores.raw")
     report = trtdebug.diagnose(model, image, app_output=tmp_path / "scores.raw", **STRETCH)
     assert causes(report) == ["channel-order", "dtype"]
+
+
+def test_an_expanded_range_that_clips_a_dark_picture_is_one_fault(tmp_path, model):
+    dark = (255 * (RGB / 255) ** 6 * np.random.default_rng(0).random((*RGB.shape[:2], 1))).astype(np.uint8)
+    expanded = np.rint((dark - 16.0) * 255 / 219).clip(0, 255).astype(np.uint8)
+    image = saved(tmp_path / "dark.png", dark)
+    report = trtdebug.diagnose(model, image, app_output=run(model, right(expanded)), **STRETCH)
+    assert confirmed(report) == causes(report) == ["color-space"]
 
 
 def test_a_gray_picture_is_made_before_the_resize(tmp_path, image):

@@ -139,6 +139,7 @@ def _input_faults(replay: Replay, stack: Stack) -> list[Fault]:
         dump = Dump(replay.feeds(made)[replay.name])
         faults = input_faults(replay.inputs[replay.name], dump)
         faults = [fault for fault in faults if fault.sure or fault.cause in causes_of(made)]
+        faults = _with_decoder_faults(faults, made)
     if not faults:  # it is within a level of the right input, and the model still tells them apart
         fix = "make it as in training"
         faults = [
@@ -146,6 +147,19 @@ def _input_faults(replay: Replay, stack: Stack) -> list[Fault]:
         ]
     swaps = [mistake for mistake in stack if mistake.swap]
     return faults + [Fault(swap.cause, swap.label, BIND_BY_NAME, {"code": fixes.by_name()}) for swap in swaps]
+
+
+def _with_decoder_faults(faults: list[Fault], stack: Stack) -> list[Fault]:
+    """A decoder clips before the resize, so in a dump its fault can look like other levels and a clamp."""
+    decoded = [mistake for mistake in stack if mistake.decoder is not None]
+    if not decoded:
+        return faults
+    mimicked = {"normalization", "clipping"} - causes_of(stack)
+    faults = [fault for fault in faults if fault.cause not in mimicked]
+    if any(fault.cause == "color-space" for fault in faults):
+        return faults
+    evidence, fix = "; ".join(mistake.label for mistake in decoded), "convert the colours as in training"
+    return [*faults, Fault("color-space", evidence, fix, step=decoded[0].step)]
 
 
 def _read_back_faults(
@@ -170,7 +184,8 @@ def _add_proof(found: Replayed, replay: Replay, winner: Trial, telling: bool) ->
     in_outputs = [fault for faults in found.output_faults.values() for fault in faults]
     for fault in found.input_faults:
         rivals = [tie for tie in ties if fault.cause not in causes_of(tie)]
-        fault.sure = found.reproduced and telling and not rivals
+        made = fault.cause in causes_of(winner.stack)  # or else it is only how the input looks as a dump
+        fault.sure = found.reproduced and telling and made and not rivals
         fault.details.pop("residual_levels", None)
         if rivals:
             fault.details["ties"] = sorted(set().union(*map(causes_of, rivals)) - causes_of(winner.stack))
