@@ -112,7 +112,9 @@ class StackSearch:
     def _dominant(self, nearest: Trial, way: ReadBack) -> Stack:
         """The mistake, if the stack has one, that alone explains most of the distance."""
         trials = {(mistake,): self.replay.trial_of((mistake,)) for mistake in nearest.stack}
-        distances = {alone: trial.distances.get(way, np.inf) for alone, trial in trials.items() if trial}
+        distances: dict[Stack, float] = {
+            alone: trial.distances.get(way, np.inf) for alone, trial in trials.items() if trial
+        }
         distances[()] = _DOMINANT * self._start(way)
         return min(distances, key=distances.__getitem__)
 

@@ -10,9 +10,9 @@ from typing import Iterator, Sequence
 
 import numpy as np
 
-from trtdebug.causes.application.picture.axes import View, likely_views
+from trtdebug.causes.application.picture.axes import View, gather, likely_views
 from trtdebug.causes.application.picture.candidate import WRAPPING_SHARE, Candidate, end_of_picture
-from trtdebug.causes.application.picture.geometry import TURNS, UPRIGHT, Geometry, Turn
+from trtdebug.causes.application.picture.geometry import TURNS, UPRIGHT, Geometry, Turn, shifted
 from trtdebug.causes.application.picture.placements import usual_placements
 from trtdebug.causes.application.picture.rebuild import Rebuilder
 from trtdebug.causes.application.picture.reconstruction import Reconstruction
@@ -209,9 +209,24 @@ class _Search:
         if self.scene.mean_field is not None:
             without = Rebuilder(self.scene, self.dump, reading, view, geometry, mean_image=False).rebuild()
             found = without if without.beats(found) else found
-        found = self._simplified(found)
+        found = self._simplified(self._shifted_only(found))
         if found.beats(self.best):
             self.best = found
+
+    def _shifted_only(self, found: Reconstruction) -> Reconstruction:
+        """A shift between bands also moves the picture, so another anchor needs evidence of its own."""
+        geometry, placement = found.geometry, found.geometry.placement
+        stated = self.scene.geometry(UPRIGHT if geometry.late else geometry.turn, placement.canvas).placement
+        anchored = replace(placement, top=stated.top, left=stated.left)
+        only_elsewhere = placement.padded and placement.resized == stated.resized and placement != anchored
+        if geometry.shift == (0, 0) or not only_elsewhere or _vacated_unlike_bands(found):
+            return found
+        moved = replace(geometry, placement=anchored)
+        shift = geometry.edges[0] - moved.seen.top, geometry.edges[1] - moved.seen.left
+        simpler = Rebuilder(
+            self.scene, self.dump, found.reading, found.view, replace(moved, shift=shift)
+        ).rebuild()
+        return simpler if simpler.residual <= found.residual and simpler.padding is not None else found
 
     def _simplified(self, found: Reconstruction) -> Reconstruction:
         """With one offset in the buffer in place of several faults in the planes, if that fits as well."""
@@ -243,6 +258,16 @@ def _promising(registration: Registration, seeds: list[Warp]) -> list[Warp]:
     """At most two warps, improved on thumbnails, that are worth refining."""
     rough = sorted(map(registration.rough, seeds), key=lambda pair: pair[1])
     return [warp for warp, missed in rough[:2] if missed < min(_PROMISING, 3 * rough[0][1] + 0.01)]
+
+
+def _vacated_unlike_bands(found: Reconstruction) -> bool:
+    """Whether what the shift uncovers has one value that the bands do not, which shows how far it went."""
+    if found.padding is None:
+        return False
+    c = found.fitted[0]
+    plane = gather(found.reading.values, found.view.index(len(found.shifts)))[..., c]
+    vacated = plane[~shifted(np.ones(plane.shape, bool), found.shifts[c])]
+    return np.unique(vacated).size == 1 and bool(vacated[0] != found.padding[c])
 
 
 def _offset_views(found: Reconstruction) -> list[tuple[View, Size]]:
