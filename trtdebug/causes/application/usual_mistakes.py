@@ -14,10 +14,10 @@ import numpy as np
 from trtdebug.causes.application.inputs import RightInput
 from trtdebug.causes.application.mistake import Mistake
 from trtdebug.causes.application.picture.axes import right_view
+from trtdebug.causes.application.picture.decoder import MATRICES, RANGES
 from trtdebug.causes.application.picture.geometry import TURNS, Turn
 from trtdebug.causes.application.picture.scene import Scene
 from trtdebug.causes.application.picture.tone import LUMA, Plane
-from trtdebug.causes.application.picture.tone_faults import MATRICES, RANGES
 from trtdebug.causes.application.reading import reinterpreted
 from trtdebug.preprocess.presets import CLIP, HALVES, IMAGENET
 from trtdebug.preprocess.recipe import FILTERS, RAW_VALUES, Recipe

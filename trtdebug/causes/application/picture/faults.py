@@ -28,8 +28,10 @@ from trtdebug.preprocess.layout import image_input
 from trtdebug.text import count
 
 _LEAST_SIDE = 16
+_LEAST_CONTRAST = 16  # levels: with less, a few peaks set the range and all else looks alike
 _SLIGHT = 2  # levels: what compressing a picture again leaves
 _FITTED_LINES = {"normalization", "color-space", "clipping"}  # a few wild pixels can bend these
+_CLEAR = 2  # times what is left unexplained
 _MOST_INEXACT = 4  # three faults and a filter: enough free steps bring any picture near
 
 
@@ -81,6 +83,12 @@ def _faults(scene: Scene, dump: Dump, quick: bool) -> list[Fault] | None:
     rebuilt = reconstruct(scene, dump, quick)
     if rebuilt is None or (rebuilt.loose_steps > 1 and not rebuilt.exact):
         return None
+    # In a feature map, noise looks like another filter. Only a fit that explains most of it means something.
+    if (
+        not scene.whole_pixels
+        and scene.levels_from_right(dump.as_bound(scene.dtype)) < _CLEAR * rebuilt.error
+    ):
+        return None
     faults = merged(named_faults(scene, dump, rebuilt))
     if (rebuilt.loose_steps or not rebuilt.exact) and len(faults) > _MOST_INEXACT:
         return None
@@ -89,7 +97,7 @@ def _faults(scene: Scene, dump: Dump, quick: bool) -> list[Fault] | None:
         faults.append(_unexplained_rest(rebuilt))
     for fault in faults:
         bent = residual == Residual.SPOTS and fault.cause in _FITTED_LINES
-        fault.sure &= near and not bent and not scene.featureless
+        fault.sure &= near and not bent and not scene.featureless and _stands_out(fault, scene, rebuilt)
         fault.details["residual_levels"] = round(rebuilt.error, 3)
     return faults
 
@@ -99,6 +107,13 @@ def _is_near(rebuilt: Reconstruction, has_faults: bool) -> bool:
     if rebuilt.residual == Residual.NOISE:
         return has_faults and rebuilt.error < _SLIGHT
     return rebuilt.residual <= (Residual.CHROMA if rebuilt.skips_tail else Residual.EDGES)
+
+
+def _stands_out(fault: Fault, scene: Scene, rebuilt: Reconstruction) -> bool:
+    """A step that changes little more than the fit leaves unexplained may only be a part of that rest."""
+    if fault.alone is None or (rebuilt.exact and not scene.inferred):
+        return True
+    return not scene.levels_from_right(fault.alone()) < _CLEAR * rebuilt.error
 
 
 def _unexplained_rest(rebuilt: Reconstruction) -> Fault:
@@ -127,7 +142,8 @@ def tensor_scene(tensor: np.ndarray, slot: int = 0) -> Scene | None:
     values = target.to_images(tensor)[slot]
     if not 1e-6 < np.ptp(values.astype(np.float32)) < 1e6:
         return None
-    return inferred_scene(values, not target.order.endswith("C"), tensor.dtype)
+    scene = inferred_scene(values, not target.order.endswith("C"), tensor.dtype)
+    return scene if scene.whole_pixels or scene.pixels.std() >= _LEAST_CONTRAST else None
 
 
 def tensor_picture_faults(expected: np.ndarray, dump: Dump) -> list[Fault] | None:

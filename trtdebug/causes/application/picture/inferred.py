@@ -20,31 +20,35 @@ _WHOLE_PIXELS = 0.1  # their mean distance from a whole number; 0.25 under a wro
 def inferred_scene(values: np.ndarray, planar: bool, dtype: np.dtype) -> Scene:
     """The scene that renders `values`, which are finite and height x width x 1 or 3 channels."""
     size, channels = size_of(values), values.shape[2]
-    recipe = _likely_normalisation(values.astype(np.float32))
+    usual = _usual_normalisation(values.astype(np.float32))
+    low, high = float(values.min()), float(values.max())
+    recipe = usual or Recipe(scale=(max(high - low, 1e-6) / 255,), mean=(-low,))
     gain, offset = gain_and_offset(recipe, channels)
     levels = ((values - offset) / gain).astype(np.float32)
     pixels = np.ascontiguousarray(np.broadcast_to(levels, (*size, 3)))
     pixels, recipe = _without_bands(pixels, replace(recipe, color="rgb" if channels == 3 else "gray"))
-    return Scene(pixels, recipe, size, channels, planar, dtype, inferred=True)
+    return Scene(pixels, recipe, size, channels, planar, dtype, inferred=True, whole_pixels=usual is not None)
 
 
-def _likely_normalisation(values: np.ndarray) -> Recipe:
-    """A usual one under which the values are whole pixels, or else one that spans their own range."""
+def _usual_normalisation(values: np.ndarray) -> Recipe | None:
+    """One under which the values are whole pixels."""
     channels = values.shape[2]
     sample = values.reshape(-1, channels)[:: values.size // _SAMPLE + 1]
     fitting = []
     for usual in usual_recipes(channels):
         gain, offset = gain_and_offset(usual, channels)
         levels = (sample - offset) / gain
-        distance = round(float(np.abs(levels - np.rint(levels)).mean()), 2)
-        in_range = levels.min() > -0.5 and levels.max() < 255.5 and np.ptp(levels) > _LEAST_RANGE
-        if in_range and distance < _WHOLE_PIXELS:
+        if not (levels.min() > -0.5 and levels.max() < 255.5 and np.ptp(levels) > _LEAST_RANGE):
+            continue
+        # Scores that pile up at 0 and 1 are whole pixels too, so those ends do not count.
+        between = levels[(levels > 0.5) & (levels < 254.5)]
+        distance = round(float(np.abs(between - np.rint(between)).mean()), 2) if between.size else np.inf
+        if distance < _WHOLE_PIXELS:
             fitting.append(((distance, -np.ptp(levels)), usual))
-    if fitting:
-        _, usual = min(fitting, key=lambda fit: fit[0])
-        return Recipe(scale=usual.scale, mean=usual.mean, std=usual.std)
-    low, high = float(values.min()), float(values.max())
-    return Recipe(scale=(max(high - low, 1e-6) / 255,), mean=(-low,))
+    if not fitting:
+        return None
+    _, usual = min(fitting, key=lambda fit: fit[0])
+    return Recipe(scale=usual.scale, mean=usual.mean, std=usual.std)
 
 
 def _without_bands(pixels: np.ndarray, recipe: Recipe) -> tuple[np.ndarray, Recipe]:

@@ -9,7 +9,7 @@ import numpy as np
 from trtdebug.causes.application.picture.axes import View
 from trtdebug.causes.application.picture.geometry import Geometry
 from trtdebug.causes.application.picture.residual import Residual
-from trtdebug.causes.application.picture.tone import LUMA, Tone
+from trtdebug.causes.application.picture.tone import Tone
 from trtdebug.causes.application.reading import Reading
 from trtdebug.preprocess.recipe import Size
 
@@ -51,8 +51,7 @@ class Reconstruction:
     @property
     def loose_steps(self) -> int:
         """How many of its steps could make a wrong picture fit: a tail that is left out, and a free mix."""
-        mixed = any(plane.source is None and plane.mix != tuple(LUMA) for plane in self.tone.planes)
-        return mixed + self.skips_tail
+        return self.tone.mixes_freely + self.skips_tail
 
     def beats(self, other: Reconstruction | None) -> bool:
         """A near tie goes to the other, which was found first and is the more usual."""

@@ -21,6 +21,7 @@ _ROUGH_STAGE = (48, 10)
 _FINE_STAGES = ((112, 4), (288, 3))
 _POINTS = 6000
 _HOPELESS = 0.35  # of the contrast, if it is not falling either
+_LEAST_FOLLOWING = 0.3  # of the contrast: a fit with less has only found an even background
 _LARGEST_SOURCE = 1024
 
 
@@ -175,7 +176,10 @@ def _step(observed: np.ndarray, rendered: np.ndarray) -> tuple[np.ndarray | None
     change = np.linalg.lstsq(columns.T @ columns, columns.T @ (off * weight), rcond=1e-10)[0]
     # Flat areas fit under any warp, so the measure is taken where the plane has edges.
     busy = slope >= _quantile(slope, 0.6)
-    return change[:4], _quantile(np.abs(off[busy]), 0.6) / (float(values[busy].std()) or spread)
+    contrast = float(values[busy].std()) or spread
+    if (colours[busy] @ mix).std() < _LEAST_FOLLOWING * contrast:
+        return change[:4], 1.0
+    return change[:4], _quantile(np.abs(off[busy]), 0.6) / contrast
 
 
 def _robust_mix(colours: np.ndarray, values: np.ndarray) -> Regression:

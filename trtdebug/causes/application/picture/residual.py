@@ -110,7 +110,22 @@ class Misfit:
         ):
             return False
         slope, off = self._first_plane
-        return np.mean(off[slope >= 0.3 * slope.max()] < ROUNDING_RMS) > 0.8
+        return (
+            np.mean(off[slope >= 0.3 * slope.max()] < ROUNDING_RMS) > 0.8 and not self._spots_are_resampled()
+        )
+
+    def _spots_are_resampled(self) -> bool:
+        """Whether each spot has a value that its neighbours span, as when a sharp edge falls a pixel over."""
+        cv2, around = opencv(), np.ones((3, 3), np.uint8)
+        for c, off in self.levels.items():
+            plane = self.tone.planes[c]
+            right = plane.apply(self.pixels) / np.float32(abs(plane.gain))
+            beyond = np.maximum(
+                cv2.erode(right, around) - right - off, right + off - cv2.dilate(right, around)
+            )
+            if (beyond[self.spots] >= WORST_ROUNDING).any():
+                return False
+        return True
 
     def _follows_a_curve(self) -> bool:
         """Whether a bent line through each plane's main colour leaves far less than the straight one."""

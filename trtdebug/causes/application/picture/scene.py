@@ -30,6 +30,7 @@ class Scene:
     """`pixels` are upright RGB in 0..255. `planar` says that the tensor is CHW and not HWC.
 
     A scene that is `inferred` from a tensor has no photo behind it, and no recipe but a likely one.
+    Unless its values are `whole_pixels` under a usual recipe, it may be no picture at all.
     """
 
     pixels: np.ndarray
@@ -40,6 +41,7 @@ class Scene:
     dtype: np.dtype
     orientation: int = 1
     inferred: bool = False
+    whole_pixels: bool = True
 
     @property
     def stored_turn(self) -> Turn | None:
@@ -120,6 +122,13 @@ class Scene:
     ) -> np.ndarray:
         """The same, flat and in the order that the model takes."""
         return self.flattened(self.render(geometry, tone, pad))
+
+    def levels_from_right(self, tensor: np.ndarray) -> float:
+        """RMS, for a flat tensor. Infinite if it has another size."""
+        if tensor.size != self.values:
+            return np.inf
+        gap = tensor.astype(np.float64) - self.tensor()
+        return float(np.sqrt(np.mean(gap**2)) / np.abs(self.tone.gain).mean())
 
     def padding(self, tone: Tone) -> np.ndarray:
         """The finished values of the recipe's padding."""

@@ -12,12 +12,13 @@ import numpy as np
 
 from trtdebug.causes.application.picture.axes import View, gather, likely_views
 from trtdebug.causes.application.picture.candidate import WRAPPING_SHARE, Candidate, end_of_picture
+from trtdebug.causes.application.picture.decoder import CLAMPING_DECODERS
 from trtdebug.causes.application.picture.geometry import TURNS, UPRIGHT, Geometry, Turn, shifted
 from trtdebug.causes.application.picture.placements import usual_placements
 from trtdebug.causes.application.picture.rebuild import Rebuilder
 from trtdebug.causes.application.picture.reconstruction import Reconstruction
 from trtdebug.causes.application.picture.register import Registration, Source, Warp
-from trtdebug.causes.application.picture.residual import Residual
+from trtdebug.causes.application.picture.residual import ROUNDING_RMS, Residual
 from trtdebug.causes.application.picture.scene import Scene
 from trtdebug.causes.application.picture.snap import PERFECT_RMS, Snapper
 from trtdebug.causes.application.picture.tone import unwrapped
@@ -48,10 +49,27 @@ def reconstruct(scene: Scene, dump: Dump, quick: bool = False) -> Reconstruction
 
     A `quick` search tries only the usual geometries, upright.
     """
-    search = _Search(scene, dump)
     with np.errstate(all="ignore"):
-        search.run(quick)
-    return search.best if search.found_picture else None
+        found = _Search(scene, dump).run(quick)
+        if found and not found.tone.plain and scene.channels == 3 and scene.pixels.dtype == np.uint8:
+            found = _after_a_decoder(scene, dump, found, quick) or found
+    return found if found and found.residual < Residual.WRONG else None
+
+
+def _after_a_decoder(scene: Scene, dump: Dump, found: Reconstruction, quick: bool) -> Reconstruction | None:
+    """A fit that is as near, if a wrong decoder replaces the mixes and clamps that were found."""
+    fits = (
+        (
+            Rebuilder(decoder.decoded(scene), dump, found.reading, found.view, found.geometry).rebuild(),
+            decoder,
+        )
+        for decoder in CLAMPING_DECODERS
+    )
+    best, decoder = min(fits, key=lambda fit: (not fit[0].tone.plain, fit[0].error))
+    if not best.exact and best.error < found.error:  # the clamp may have misled the geometry too
+        best = _Search(decoder.decoded(scene), dump).run(quick) or best
+    as_near = best.residual <= found.residual and best.error <= max(found.error, ROUNDING_RMS)
+    return replace(best, tone=decoder.followed_by(best.tone)) if as_near and best.tone.plain else None
 
 
 class _Search:
@@ -73,23 +91,25 @@ class _Search:
     def _source(self) -> Source:
         return Source(self.scene.pixels)
 
-    def run(self, quick: bool) -> None:
+    def run(self, quick: bool) -> Reconstruction | None:
+        """The best fit, however poor."""
         candidates = self._candidates()
         for candidate in candidates:
-            likeliest = candidate is candidates[0]
-            self._try_as_stated(candidate, TURNS if likeliest and not quick else [UPRIGHT])
-            if likeliest and not self._settled:
+            self._try_as_stated(candidate, [UPRIGHT] if quick else TURNS)
+            if candidate is candidates[0] and not self._settled:
                 self._search(candidate, _Scope.USUAL)
             if self._settled:
-                return
-        if quick or not candidates:
-            return
-        for candidate, scope in _later_rounds(candidates):
+                break
+        for candidate, scope in _later_rounds(candidates) if candidates and not quick else ():
             # A near fit leaves only its look-alikes to rule out: a mirror image, or another view.
             look_alike = scope in (_Scope.USUAL, _Scope.TURNED) and candidate in candidates
             if self._settled or (self.found_picture and not look_alike):
-                return
+                break
             self._search(candidate, scope)
+        # Colours that lie symmetrically can pass for other weights, when the picture is only turned.
+        if self.best is not None and self.best.tone.mixes_freely and not quick:
+            self._try_as_stated(candidates[0], TURNS, ROUNDING_RMS)
+        return self.best
 
     def _candidates(self) -> list[Candidate]:
         scene, shape = self.scene, self.dump.values.shape if self.dump.typed else ()
@@ -104,14 +124,17 @@ class _Search:
         # A pitch together with a less likely type goes last.
         return sorted(candidates, key=lambda c: bool(c.view.pitch) and c.reading is not readings[0])
 
-    def _try_as_stated(self, candidate: Candidate, turns: Sequence[Turn]) -> None:
+    def _try_as_stated(
+        self, candidate: Candidate, turns: Sequence[Turn], within: float = PERFECT_RMS
+    ) -> None:
         """The recipe's own geometry, as it is or turned afterwards, which needs no search."""
         snapper = Snapper(self.scene, candidate.plane)
         for turn in turns:
             stated = self.scene.geometry(canvas=turn.size(candidate.view.size))
             geometry = replace(stated, turn=turn, late=turn != UPRIGHT)
-            if self.scene.flat or snapper.error(geometry) < PERFECT_RMS:
+            if self.scene.flat or snapper.error(geometry) < within:
                 self._rebuild(candidate, geometry)
+            if self._settled or self.scene.flat:
                 return
 
     def _search(self, candidate: Candidate, scope: _Scope) -> None:
@@ -124,7 +147,7 @@ class _Search:
                     self._refine(candidate, registration, warp)
                 if self._settled:
                     return
-        if scope is _Scope.USUAL and not candidate.tried:
+        if scope is _Scope.USUAL and not (candidate.tried and self.found_picture):
             self._try_clamped(candidate)
         if scope is _Scope.USUAL and not self.found_picture:
             self._try_wrapped(candidate)
@@ -132,9 +155,7 @@ class _Search:
     def _try_clamped(self, candidate: Candidate) -> None:
         """Thumbnails show too little of a picture that is mostly clamped, so this works at full size."""
         snapper = Snapper(self.scene, candidate.plane)
-        nearest = min(
-            (Geometry(placement, "linear") for placement in self._usual(candidate)), key=snapper.error
-        )
+        nearest = snapper.nearest(self._usual(candidate))
         if snapper.error(nearest) < _NEAR_LEVELS:
             self._rebuild(candidate, snapper.snap(Warp.of(nearest)))
 

@@ -13,8 +13,8 @@ from trtdebug.causes.application.picture.placements import Placer, resized_twice
 from trtdebug.causes.application.picture.register import Warp
 from trtdebug.causes.application.picture.residual import ROUNDING_RMS
 from trtdebug.causes.application.picture.scene import Scene
-from trtdebug.causes.application.picture.tone import one_level, regress, unclamped
-from trtdebug.preprocess.geometry import size_of
+from trtdebug.causes.application.picture.tone import LEAST_MIDTONES, one_level, regress, unclamped
+from trtdebug.preprocess.geometry import Placement, size_of
 
 PERFECT_RMS = 0.12  # levels: FP16 stays under this
 
@@ -43,6 +43,13 @@ class Snapper:
             self._errors[geometry] = self._measure(geometry)
         return self._errors[geometry]
 
+    def nearest(self, placements: Iterable[Placement]) -> Geometry:
+        """The one that fits best upright, with its best filter."""
+        rough = min((Geometry(placement, "linear") for placement in placements), key=self.error)
+        return min(
+            (replace(rough, filter=name) for name in self._with_stated(*_COMMON_FILTERS)), key=self.error
+        )
+
     def snap(self, warp: Warp) -> Geometry:
         near = sorted(dict.fromkeys(self._placer.near(warp)), key=self._placer.oddness)
         filters = self._with_stated(*_COMMON_FILTERS)
@@ -64,10 +71,9 @@ class Snapper:
             return np.inf
         colours = self.scene.painter.canvas(geometry)[y, x].astype(np.float32)
         inner = unclamped(values)
-        mix, offset, _ = regress(colours[inner], values[inner])
-        off = np.clip(colours @ mix + offset, values.min(), values.max()) - values
-        levels = np.minimum(np.abs(off) / one_level(colours[inner], values[inner]), _WILD_LEVELS)
-        return float(np.sqrt(np.mean(levels**2)))
+        # Without its extremes, a drawing may have too few colours left to tell the channels apart.
+        trusted = [inner] if inner.mean() > LEAST_MIDTONES else [inner, np.ones_like(inner)]
+        return min(_levels_left(colours, values, mask) for mask in trusted)
 
     def _points(self, geometry: Geometry) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The sampled values that show the picture, with their rows and columns before the shift."""
@@ -151,3 +157,11 @@ class Snapper:
             down, across = np.round(weights @ steps / (weights.sum() or 1), 3)
             if max(abs(down), abs(across)) > _LEAST_FRACTION:
                 yield replace(whole, fraction=(float(down), float(across)))
+
+
+def _levels_left(colours: np.ndarray, values: np.ndarray, trusted: np.ndarray) -> float:
+    """RMS over all values, of a mix that is fitted to the trusted ones and clamped to the values' range."""
+    mix, offset, _ = regress(colours[trusted], values[trusted])
+    off = np.clip(colours @ mix + offset, values.min(), values.max()) - values
+    levels = np.minimum(np.abs(off) / one_level(colours[trusted], values[trusted]), _WILD_LEVELS)
+    return float(np.sqrt(np.mean(levels**2)))

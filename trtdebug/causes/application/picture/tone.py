@@ -12,7 +12,7 @@ from trtdebug.preprocess.values import gain_and_offset
 
 LUMA = np.array([0.299, 0.587, 0.114])
 _FEWEST_VALUES = 12
-_LEAST_MIDTONES = 0.7  # of the values; a photo has nearly all
+LEAST_MIDTONES = 0.7  # of the values; a photo has nearly all
 # In pixel levels.
 _LEAST_MIXING = 0.55  # a free mix has two more numbers, with which it can fit this much of the rounding
 _LEAST_CLAMPING = 2.5
@@ -75,6 +75,15 @@ class Tone:
     @property
     def offset(self) -> np.ndarray:
         return np.array([plane.offset for plane in self.planes])
+
+    @property
+    def mixes_freely(self) -> bool:
+        return any(plane.source is None and plane.mix != tuple(LUMA) for plane in self.planes)
+
+    @property
+    def plain(self) -> bool:
+        """Whether each plane is a line through one colour, or through gray."""
+        return not self.mixes_freely and all(plane == plane.linear for plane in self.planes)
 
     def apply(self, pixels: np.ndarray) -> np.ndarray:
         return np.stack([plane.apply(pixels) for plane in self.planes]).transpose(1, 2, 0)
@@ -164,7 +173,7 @@ def _clamped(pixels: np.ndarray, values: np.ndarray, expected: Plane) -> Plane |
     if np.count_nonzero((values == high) & (wanted > high + margin)) >= 3:
         plane = replace(plane, high=high)
     # Without its black and white, a drawing has only edges left, whose gain depends on the filter.
-    if plane == plane.linear and inner.mean() < _LEAST_MIDTONES:
+    if plane == plane.linear and inner.mean() < LEAST_MIDTONES:
         return _linear(pixels, values, expected) or plane
     return plane
 

@@ -60,11 +60,9 @@ class ToneComparison:
 
     def scaled_as(self, planes: Sequence[Plane], gain: float = 1, offset: float = 0) -> bool:
         """Whether the found planes scale pixels as these would scale `pixel * gain + offset`."""
-        for found, plane in zip(self.found, planes):
-            wanted = plane.gain * (gain * self._ends + offset) + plane.offset
-            if not np.abs(found.gain * self._ends + found.offset - wanted).max() <= self._slack * abs(
-                plane.gain
-            ):
+        for found, ends, plane in zip(self.found, self._ends, planes):
+            wanted = plane.gain * (gain * ends + offset) + plane.offset
+            if not np.abs(found.gain * ends + found.offset - wanted).max() <= self._slack * abs(plane.gain):
                 return False
         return True
 
@@ -75,9 +73,13 @@ class ToneComparison:
         return lambda: self.scene.tensor(tone=tone)
 
     @cached_property
-    def _ends(self) -> np.ndarray:
-        """The dark and the bright end of the picture, between which a fitted line can be trusted."""
-        return np.percentile(self.scene.thumbnail, (1, 99))
+    def _ends(self) -> list[np.ndarray]:
+        """For each plane, the dark and the bright level between which its fitted line can be trusted."""
+        ends = []
+        for plane in self.found:
+            low, high = sorted([plane.level(plane.low), plane.level(plane.high)])
+            ends.append(np.clip(np.percentile(self.scene.thumbnail @ plane.mix, (1, 99)), low, high))
+        return ends
 
     @cached_property
     def _slack(self) -> float:
@@ -85,4 +87,4 @@ class ToneComparison:
         loose = self.mixed or any(plane != plane.linear for plane in self.found)
         if self.rebuilt.error < UNROUNDED_RMS and not loose:
             return 0.25
-        return 1.0 + loose + 2 * self.mixed + self.rebuilt.error * (1 if self.rebuilt.exact else 0.6)
+        return 1.0 + 3 * loose + self.rebuilt.error * (1 if self.rebuilt.exact else 0.6)

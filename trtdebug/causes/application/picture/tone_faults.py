@@ -9,6 +9,7 @@ import numpy as np
 
 from trtdebug.causes.application import fixes
 from trtdebug.causes.application.fault import Fault, numbers
+from trtdebug.causes.application.picture.decoder import MATRICES, RANGES
 from trtdebug.causes.application.picture.reconstruction import Reconstruction
 from trtdebug.causes.application.picture.residual import Residual
 from trtdebug.causes.application.picture.scene import Scene
@@ -16,24 +17,6 @@ from trtdebug.causes.application.picture.tone import LUMA, Plane
 from trtdebug.causes.application.picture.tone_comparison import REVERSED, ToneComparison
 from trtdebug.causes.application.picture.value_faults import clipping_faults, normalization_fault
 
-
-def _to_yuv(luma: np.ndarray) -> np.ndarray:
-    red, blue = np.eye(3)[0] - luma, np.eye(3)[2] - luma
-    return np.array([luma, blue / (2 * blue[2]), red / (2 * red[0])])
-
-
-_BT601, _BT709 = _to_yuv(LUMA), _to_yuv(np.array([0.2126, 0.7152, 0.0722]))
-# What each mistake in decoding video does to RGB pixels.
-MATRICES = {
-    "BT.601 video was decoded as BT.709": np.linalg.inv(_BT709) @ _BT601,
-    "BT.709 video was decoded as BT.601": np.linalg.inv(_BT601) @ _BT709,
-    "U and V are swapped, as when NV21 is read as NV12": np.linalg.inv(_BT601) @ _BT601[[0, 2, 1]],
-}
-# The same, as a gain and an offset on pixel levels.
-RANGES = {
-    "limited-range video (16..235) was taken as full range": (219 / 255, 16.0),
-    "full-range video was expanded as if it were limited (16..235)": (255 / 219, -16 * 255 / 219),
-}
 _CHROMA_LEVELS = 1.5  # JPEG decoders that upsample colour differently stay under this
 _BLEEDING = 0.15  # of one colour
 _INVERTIBLE = 10  # a matrix's condition number, past which undoing it mostly magnifies rounding

@@ -20,6 +20,7 @@ from trtdebug.judge.metrics import norm
 from trtdebug.text import shape_text
 
 _MOST_SLOTS = 128
+_LEAST_JUNK = 32  # values
 
 
 @dataclass
@@ -97,6 +98,8 @@ class TensorSearch:
                 rest = self._last_step(np.ascontiguousarray(arranged), got, bool(types), bool(moved))
                 if rest is None or not (types or moved or rest):
                     continue
+                if moved and rest and not types and self._is_near(want, got):  # the steps undo each other
+                    continue
                 if moved and rest and "tail" in rest[0].details and self._ends_right(want, got):
                     continue
                 size = min(got.size, want.size)
@@ -109,6 +112,9 @@ class TensorSearch:
             moved = pitch_fault(want, got, self._likeness, itemsize) or shift_fault(want, got, self._likeness)
             if moved:
                 yield [*types, moved]
+
+    def _is_near(self, want: np.ndarray, got: np.ndarray) -> bool:
+        return self._likeness.matches(want, got, 3 * self.budget)
 
     def _ends_right(self, want: np.ndarray, got: np.ndarray) -> bool:
         """If so, only a part was rearranged, and the rest is not a tail that was never copied."""
@@ -141,7 +147,8 @@ class TensorSearch:
         size = min(got.size, want.size)
         # With a wider type, only part of the values fit into the buffer.
         enough = size == want.size or (retyped and size >= want.size // 4)
-        if enough and self._likeness.matches(want.reshape(-1)[:size], got[:size]):
+        start = want.reshape(-1)[:size]
+        if enough and start.any() and self._likeness.matches(start, got[:size]):  # any tiny junk is near 0
             return []
         fault = None
         if size == want.size:
@@ -175,7 +182,10 @@ class TensorSearch:
             return None
         if len(want) > 4 and strays and 4 * strays[0] == len(want):  # a size that lacks sizeof(float)
             return None
-        return slot_fault(holders, got[strays].reshape(-1))
+        fault = slot_fault(holders, got[strays].reshape(-1))
+        if fault and strays:
+            fault.sure &= _is_surely_lost(got[strays])
+        return fault
 
     def _is_partly_right(self, want: np.ndarray, got: np.ndarray) -> bool:
         return (
@@ -215,5 +225,10 @@ class TensorSearch:
         if not frame and (not lost or tail.size < 2):
             return None
         fault = tail_fault(tail, cut, want.size, self.side, frame)
-        fault.sure &= self._likeness.proves(want[:cut], got[:cut])
+        fault.sure &= self._likeness.proves(want[:cut], got[:cut]) and (bool(frame) or _is_surely_lost(tail))
         return fault
+
+
+def _is_surely_lost(values: np.ndarray) -> bool:
+    """Junk cannot be replayed, and a few values of it may as well have been miscomputed."""
+    return is_dead(values) or values.size >= _LEAST_JUNK

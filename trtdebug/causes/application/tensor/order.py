@@ -88,9 +88,9 @@ def pitch_fault(want: np.ndarray, got: np.ndarray, likeness: Likeness, itemsize:
         for pitch in sorted({math.ceil(row / step) * step for step in _ALIGNMENTS} - {row}):
             rows = min(got.size // pitch, want.size // row)
             dense = got[: rows * pitch].reshape(rows, pitch)[:, :row]
-            if rows > 1 and likeness.matches(want.reshape(-1)[: dense.size], dense):
-                fault = _padded_rows(pitch * itemsize, row * itemsize, want.size // row)
-                return replace(fault, sure=likeness.proves(dense, dense))
+            right = want.reshape(-1)[: dense.size]
+            if rows > 1 and likeness.matches(right, dense) and likeness.proves(right, dense):
+                return _padded_rows(pitch * itemsize, row * itemsize, want.size // row)
     return None
 
 

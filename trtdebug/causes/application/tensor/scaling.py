@@ -10,6 +10,7 @@ from trtdebug.causes.application.fault import Fault, numbers, rounded
 from trtdebug.causes.application.tensor.likeness import Likeness
 
 _CAST_ALIKE = 0.9  # of the values: rounding before a cast takes some across a whole number
+_FOLLOWING = 0.7  # of the values that differ
 _MOST_CHANNELS = 4
 _FEWEST_FOR_A_LINE, _FEWEST_FOR_CHANNELS = 6, 64
 
@@ -56,7 +57,11 @@ def gain_fault(want: np.ndarray, got: np.ndarray, likeness: Likeness, least_gain
         change = max(np.abs(gain - 1).max(), np.abs(offset).max() / want.std())
         unexplained = float((y - gain * x).std() / y.std())
         stands_out = change >= least_gain and unexplained < min(0.05, 0.1 * change)
-        if stands_out and likeness.matches(gain * want, got - offset):
+        if (
+            stands_out
+            and likeness.matches(gain * want, got - offset)
+            and _helps_most(want, gain * want + offset, got)
+        ):
             offset = np.where(np.abs(offset) < 1e-3 * y.std(), 0, offset)
             evidence = f"it is the right tensor times {numbers(gain.flat)}"
             evidence += f", plus {numbers(offset.flat)}" if offset.any() else ""
@@ -64,6 +69,12 @@ def gain_fault(want: np.ndarray, got: np.ndarray, likeness: Likeness, least_gain
             sure = likeness.proves(gain * want + offset, got)
             return Fault("normalization", evidence, "remove that scaling", details, sure=sure)
     return None
+
+
+def _helps_most(want: np.ndarray, fitted: np.ndarray, got: np.ndarray) -> bool:
+    """A line fits any one or two values that dwarf the others, so most of the rest must follow it too."""
+    wrong = got != want
+    return bool(np.mean(np.abs(got - fitted)[wrong] < 0.5 * np.abs(got - want)[wrong]) > _FOLLOWING)
 
 
 def _shared_axes(values: np.ndarray) -> list[tuple[int, ...]]:

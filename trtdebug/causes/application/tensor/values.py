@@ -105,7 +105,7 @@ def _missing(activation: _Activation, want: np.ndarray, got: np.ndarray, likenes
 
 def _in_place_of_softmax(activation: _Activation, want: np.ndarray, got: np.ndarray) -> Fault | None:
     own = softmax_axis(want)
-    if own is None or own == activation.axis or not _within_unit(got):
+    if own is None or own in (activation.axis, softmax_axis(got)) or not _within_unit(got):
         return None
     if not _same_logits(activation, want, got, own):
         return None
@@ -121,11 +121,16 @@ def _same_logits(activation: _Activation, want: np.ndarray, got: np.ndarray, own
     is_sigmoid = activation.name == "sigmoid"
     if min(want.min(), got.min()) <= 0 or (is_sigmoid and got.max() >= 1) or want.size < 16:
         return False
-    right = np.log(want)
-    gap = np.log(got) - (np.log1p(-got) if is_sigmoid else 0) - right
+    right, logs = np.log(want), np.log(got)
+    gap, plain = logs - (np.log1p(-got) if is_sigmoid else 0) - right, logs - right
     for axis in (own, activation.axis) if activation.name == "softmax" else (own,):
-        right, gap = (values - values.mean(axis=axis, keepdims=True) for values in (right, gap))
-    return bool(gap.std() < 0.02 * right.std())
+        right, gap, plain = (x - x.mean(axis=axis, keepdims=True) for x in (right, gap, plain))
+    # Small values fit any of these activations, so each must also leave its own mark.
+    if is_sigmoid:
+        marked = gap.std() < 0.5 * plain.std()
+    else:
+        marked = np.allclose(activation.apply(logs), got, rtol=0.02)
+    return bool(marked and gap.std() < 0.02 * right.std())
 
 
 def _in_some_columns(want: np.ndarray, got: np.ndarray, likeness: Likeness) -> Fault | None:
