@@ -66,6 +66,25 @@ def test_noise_is_never_given_a_confirmed_cause(seed, shape, size):
     assert confirmed(trtdebug.diff(a, a + size * noise)) == []
 
 
+LAST_LAYERS = {
+    "softmax": lambda z: np.exp(z) / np.exp(z).sum(axis=1, keepdims=True),
+    "rare scores": lambda z: 1 / (1 + np.exp(8 - z)),
+    "exp": np.exp,
+    "sparse": lambda z: np.maximum(z - 2 * z.std(), 0),
+    "mask": lambda z: z > 0,
+}
+
+
+@pytest.mark.parametrize("layer", LAST_LAYERS)
+@pytest.mark.parametrize("shape", [(1, 2), (4, 10), (1, 1000, 1, 1), (1, 100, 2), (1, 3, 32, 32)])
+def test_noise_before_the_last_layer_is_given_no_confirmed_cause(layer, shape):
+    rng = np.random.default_rng(0)
+    for size in (0.02, 0.1, 0.5, 2):
+        logits, noise = rng.normal(size=(2, *shape))
+        a, b = (LAST_LAYERS[layer](z).astype("f4") for z in (4 * logits, 4 * logits + size * noise))
+        assert confirmed(trtdebug.diff(a, b)) == []
+
+
 def test_a_fault_in_one_slot_is_no_truncation():
     batch = np.concatenate([right(photo(seed)) for seed in range(4)])
     report = trtdebug.diff(batch, np.concatenate([batch[:1, ::-1], batch[1:]]))

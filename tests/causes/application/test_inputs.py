@@ -549,3 +549,42 @@ def test_black_and_white_under_an_unknown_filter_is_no_normalization(corpus, tmp
     assert trtdebug.diagnose(
         model, file, app_input=planes(normalised(twice)), preprocess="keras-torch"
     ).passed
+
+
+@pytest.mark.parametrize("dy", [-7, -10, 8])
+def test_a_shift_as_far_as_the_bands_are_wide_is_no_letterbox(model, image, dy):
+    tensor = np.roll(planes(normalised(boxed(RGB))), dy, 2)
+    report = trtdebug.diagnose(model, image, app_input=tensor, fit="letterbox", pad=114, **STRETCH)
+    assert causes(report) == ["shift"] and details(report, "shift")["dy"] == dy
+
+
+def test_another_anchor_shows_beside_a_shift_that_leaves_zeros(model, image):
+    tensor = planes(moved(normalised(boxed(RGB, corner=True)), 0, 2))
+    report = trtdebug.diagnose(model, image, app_input=tensor, fit="letterbox", pad=114, **STRETCH)
+    assert causes(report) == ["letterbox", "shift"]
+
+
+def test_a_decoder_that_clamps_most_of_a_dark_picture_is_one_fault(model, tmp_path):
+    noise = np.random.default_rng(0).integers(0, 24, (600, 840, 3))
+    dark = np.clip(noise + 2 * np.maximum(photo(size=(600, 840)) - 190.0, 0), 0, 255).astype(np.uint8)
+    expanded = np.clip(np.rint((dark - 16.0) * 255 / 219), 0, 255).astype(np.uint8)
+    report = trtdebug.diagnose(
+        model, saved(tmp_path / "dark.png", dark), app_input=right(expanded), **STRETCH
+    )
+    assert causes(report) == confirmed(report) == ["color-space"]
+
+
+def test_an_edge_that_falls_a_pixel_over_is_no_drawing(corpus, tmp_path):
+    file, model = corpus / "images/qr_code.png", classifier(tmp_path / "net.onnx", (1, 3, 224, 224))
+    exact = stretched(cv2.imread(str(file)), (224, 224), cv2.INTER_NEAREST_EXACT)
+    assert trtdebug.diagnose(
+        model, file, app_input=planes(normalised(exact)), preprocess="keras-torch"
+    ).passed
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_raw_floats_for_a_uint8_input_are_one_frame(tmp_path, images, seed):
+    model = classifier(tmp_path / "net.onnx", (1, 64, 64, 3), "uint8")
+    (stretched(photo(seed)) / np.float32(255)).tofile(tmp_path / "x.raw")
+    report = trtdebug.diagnose(model, images[seed], app_input=tmp_path / "x.raw", preprocess="raw")
+    assert causes(report) == ["dtype", "normalization"] and "frames" not in report.about

@@ -190,6 +190,14 @@ def test_the_hook_for_compare(model):
     assert output_findings(expectation, {}, "tf32") == []
 
 
+def test_a_gain_that_leaves_another_output_unexplained_is_only_suspected(maps):
+    expectation = Oracle(load_model(maps, ModelOptions())).expect({"input": RIGHT})
+    other = run(maps, right(photo(1)))
+    actual = {**expectation.outputs, "early": 2 * expectation.outputs["early"], "scores": other["scores"]}
+    found = [(f.cause, f.certainty, f.where) for f in output_findings(expectation, actual, "tf32")]
+    assert found == [("normalization", "suspected", "early"), ("unexplained", "suspected", "scores")]
+
+
 def test_a_shift_is_found_by_climbing(model, image):
     moved = np.pad(RIGHT, ((0, 0), (0, 0), (1, 0), (3, 0)))[..., :64, :64]
     report = trtdebug.diagnose(model, image, app_output=run(model, moved), **STRETCH)

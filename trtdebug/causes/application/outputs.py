@@ -36,7 +36,17 @@ def output_findings(
     """The output-side causes of a recording that fails. Empty if none gives it."""
     failed = [result for result in expectation.judge(actual, precision) if not result.ok]
     dumps = {name: Dump(values) for name, values in actual.items()}
-    return one_for_each_cause(output_faults(expectation.outputs, dumps, failed))
+    faults = output_faults(expectation.outputs, dumps, failed)
+    findings = one_for_each_cause(faults)
+    rest = [result.name for result in failed[:_MOST_OUTPUTS] if result.name not in faults]
+    if not (findings and rest):
+        return findings
+    for finding in findings:
+        if finding.cause == "normalization":  # whatever spoils the rest may also have scaled this one
+            finding.certainty = "suspected"
+    evidence = f"no fault in the read-back explains {listing(rest)}"
+    fix = "check that it was recorded from these inputs; `trtdebug diagnose` replays the usual input faults"
+    return [*findings, Finding("unexplained", "suspected", rest[0], evidence, fix)]
 
 
 def judged(expectation: Expectation, actual: Mapping[str, np.ndarray], precision: str) -> list[TensorResult]:

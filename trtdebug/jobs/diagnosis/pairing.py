@@ -74,4 +74,6 @@ def _most_alike(sketches: list[np.ndarray], right: np.ndarray) -> int:
 
     best = min(range(len(sketches)), key=distance)
     first = next((index for index, sketch in enumerate(sketches) if sketch.size), 0)
-    return best if distance(best) < _ALIKE else first
+    # The parts of one frame in a wider type all have about the same histogram.
+    stands_out = distance(best) - _REORDERED < 0.5 * (distance(first) - _REORDERED)
+    return best if distance(best) < _REORDERED or (distance(best) < _ALIKE and stands_out) else first

@@ -22,6 +22,8 @@ from trtdebug.report import Finding, Report
 from trtdebug.tensors.captures import Execution
 from trtdebug.text import shape_text
 
+_WIDENING = ("dtype", "row-pitch")  # these make one raw frame as long as several
+
 
 class Session:
     """The subject and the recordings, each fitted to the other. `runs` are the executions of a capture."""
@@ -57,7 +59,8 @@ class Session:
             if exam.findings:
                 break
         assert shown is not None
-        if len(leading) > 1:
+        one_wide_frame = leading.in_one_piece() and any(f.cause in _WIDENING for f in shown.findings)
+        if len(leading) > 1 and not one_wide_frame:
             report.about["frames"] = f"{done} of {len(leading)} checked; shown: {report.data['frame']}"
             if len(pairs) < len(leading) and frame is None:
                 report.about["frames"] += ", as the one most like INPUT; --frame picks another"

@@ -83,11 +83,7 @@ def _faults(scene: Scene, dump: Dump, quick: bool) -> list[Fault] | None:
     rebuilt = reconstruct(scene, dump, quick)
     if rebuilt is None or (rebuilt.loose_steps > 1 and not rebuilt.exact):
         return None
-    # In a feature map, noise looks like another filter. Only a fit that explains most of it means something.
-    if (
-        not scene.whole_pixels
-        and scene.levels_from_right(dump.as_bound(scene.dtype)) < _CLEAR * rebuilt.error
-    ):
+    if not scene.whole_pixels and not _explains_most(scene, dump, rebuilt):
         return None
     faults = merged(named_faults(scene, dump, rebuilt))
     if (rebuilt.loose_steps or not rebuilt.exact) and len(faults) > _MOST_INEXACT:
@@ -100,6 +96,12 @@ def _faults(scene: Scene, dump: Dump, quick: bool) -> list[Fault] | None:
         fault.sure &= near and not bent and not scene.featureless and _stands_out(fault, scene, rebuilt)
         fault.details["residual_levels"] = round(rebuilt.error, 3)
     return faults
+
+
+def _explains_most(scene: Scene, dump: Dump, rebuilt: Reconstruction) -> bool:
+    """In a feature map or a mask, noise looks like another filter, and one corner like any other."""
+    difference = scene.levels_from_right(dump.as_bound(scene.dtype))
+    return not (rebuilt.skips_tail or difference < _CLEAR * rebuilt.error)
 
 
 def _is_near(rebuilt: Reconstruction, has_faults: bool) -> bool:

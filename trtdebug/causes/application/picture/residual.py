@@ -14,10 +14,12 @@ from trtdebug.preprocess.geometry import opencv
 # In pixel levels.
 ROUNDING_RMS = 1.0  # every value one level off
 WORST_ROUNDING = 10  # JPEG decoders differ by up to 4
+_RESAMPLED_LEVELS = 3
 _LEAST_CONTRAST = 10
 _KNOTS = np.arange(0, 255, 16)  # where a fitted curve may bend
 
 MOST_SPOTS = 0.03  # of the picture
+_LEAST_UNTOUCHED = 0.7  # of the picture
 _CURVE_POINTS = 4000
 
 # Shares of the picture's contrast. Once blurred, what another filter leaves stays under the first two.
@@ -62,6 +64,8 @@ class Misfit:
             return Residual.ROUNDING
         if not all(mask.any() for mask in self._inner.values()):
             return Residual.WRONG
+        if worst >= WORST_ROUNDING and self._is_resampled() and not self._spares_brightness():
+            return Residual.EDGES
         if self._is_spotted() and not self._spares_brightness():
             return Residual.SPOTS
         if self._follows_a_curve():
@@ -110,20 +114,21 @@ class Misfit:
         ):
             return False
         slope, off = self._first_plane
-        return (
-            np.mean(off[slope >= 0.3 * slope.max()] < ROUNDING_RMS) > 0.8 and not self._spots_are_resampled()
-        )
+        return np.mean(off[slope >= 0.3 * slope.max()] < ROUNDING_RMS) > 0.8
 
-    def _spots_are_resampled(self) -> bool:
-        """Whether each spot has a value that its neighbours span, as when a sharp edge falls a pixel over."""
+    def _is_resampled(self) -> bool:
+        """Whether most values are right, and each other lies between its neighbours.
+
+        Filters put the sharp edges of a drawing up to a pixel apart, which leaves large errors.
+        """
         cv2, around = opencv(), np.ones((3, 3), np.uint8)
         for c, off in self.levels.items():
-            plane = self.tone.planes[c]
+            plane, inner = self.tone.planes[c], self._inner[c]
+            if np.mean(np.abs(off[inner]) < _RESAMPLED_LEVELS) < _LEAST_UNTOUCHED:
+                return False
             right = plane.apply(self.pixels) / np.float32(abs(plane.gain))
-            beyond = np.maximum(
-                cv2.erode(right, around) - right - off, right + off - cv2.dilate(right, around)
-            )
-            if (beyond[self.spots] >= WORST_ROUNDING).any():
+            below, above = cv2.erode(right, around) - right - off, right + off - cv2.dilate(right, around)
+            if np.maximum(below, above)[inner].max() >= _RESAMPLED_LEVELS:
                 return False
         return True
 
