@@ -588,3 +588,11 @@ def test_raw_floats_for_a_uint8_input_are_one_frame(tmp_path, images, seed):
     (stretched(photo(seed)) / np.float32(255)).tofile(tmp_path / "x.raw")
     report = trtdebug.diagnose(model, images[seed], app_input=tmp_path / "x.raw", preprocess="raw")
     assert causes(report) == ["dtype", "normalization"] and "frames" not in report.about
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+def test_a_grainy_picture_in_another_type(model, tmp_path, dtype):
+    grain = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
+    tensor = filled(right(grain).astype(dtype))
+    report = trtdebug.diagnose(model, saved(tmp_path / "grain.png", grain), app_input=tensor, **STRETCH)
+    assert causes(report) == ["dtype"] and details(report, "dtype")["dtype"] == dtype

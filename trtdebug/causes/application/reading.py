@@ -102,10 +102,10 @@ def picture_readings(dump: Dump, dtype: np.dtype) -> list[Reading]:
         if (other.itemsize < size or not smooth) and other != np.int16 and is_smooth(values):
             found.append(Reading(tamed(values), other))
     readings = [declared, *found[:2]] if smooth and not found else [*found[:2], declared]
-    # A grainy picture is smooth in no type, but FP16 still fills only half of the buffer.
-    half_empty = dump.values.nbytes and 2 * declared.live <= declared.values.size
-    if size == 4 and half_empty and not (found or smooth):
-        readings.append(Reading(tamed(reinterpreted(dump.values, np.dtype("f2"))), np.dtype("f2")))
+    # A grainy picture is smooth in no type. Of the two usual mistakes, FP16 fills only half of the buffer.
+    if size == 4 and dump.values.size and not (found or smooth):
+        usual = np.dtype("f2" if 2 * declared.live <= declared.values.size else "f8")
+        readings.append(Reading(tamed(reinterpreted(dump.values, usual)), usual))
     return [reading for reading in readings if reading.values.size]
 
 
