@@ -15,7 +15,16 @@ from trtdebug.judge.classes import CLEAR_LEAD
 from trtdebug.judge.metrics import norm, relative_error
 from trtdebug.judge.pairing import pair_rows, unpaired
 from trtdebug.judge.rows import Outputs, RowLayout, is_whole, row_text
-from trtdebug.judge.tensor import ELEMENTS, NOT_FINITE, OVERALL, ROUNDING, SHAPE, Tolerance, judge_tensor
+from trtdebug.judge.tensor import (
+    ELEMENTS,
+    NOT_FINITE,
+    OVERALL,
+    ROUNDING,
+    SHAPE,
+    Tolerance,
+    fail,
+    judge_tensor,
+)
 from trtdebug.report import TensorResult
 from trtdebug.text import count
 
@@ -234,7 +243,3 @@ class Detections:
         if all(result.ok for result in results):
             fail(results[0], SHAPE, "its parts disagree on the number of rows")
         return results
-
-
-def fail(result: TensorResult, kind: str, problem: str) -> None:
-    result.ok, result.problem, result.details["kind"] = False, problem, kind

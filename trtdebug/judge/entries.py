@@ -17,10 +17,9 @@ import numpy as np
 from trtdebug.judge.alignment import Aligner, Parts, TooLong
 from trtdebug.judge.borderline import are_many
 from trtdebug.judge.budget import FLOOR
-from trtdebug.judge.detections import fail
 from trtdebug.judge.pairing import Pairs, pair_rows, unpaired
 from trtdebug.judge.rows import Outputs, is_whole, row_text
-from trtdebug.judge.tensor import ELEMENTS, ROUNDING, SHAPE, Tolerance, judge_tensor
+from trtdebug.judge.tensor import ELEMENTS, ROUNDING, SHAPE, Tolerance, fail, judge_tensor
 from trtdebug.report import TensorResult
 
 # With more entries that came or went, none is looked up in the draws.

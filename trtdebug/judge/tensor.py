@@ -73,17 +73,17 @@ def judge_tensor(
         name, True, math.inf, budget, details={"shape": list(expected.shape), "noise": noise}
     )
     if actual is None:
-        return _failed(result, MISSING, "missing")
+        return fail(result, MISSING, "missing")
     if actual.shape != expected.shape:
         problem = f"is {shape_text(actual.shape)}, not {shape_text(expected.shape)}"
         tips = any(draw.shape != expected.shape for draw in draws)
-        return _failed(result, SHAPE, problem + ("; emulated rounding changes its shape too" if tips else ""))
+        return fail(result, SHAPE, problem + ("; emulated rounding changes its shape too" if tips else ""))
     result.error = relative_error(expected, actual)
     want, got = comparable(expected, actual)
     for kind, values, words in ((REFERENCE_NOT_FINITE, want, " in the reference"), (NOT_FINITE, got, "")):
         broken = values.size - np.count_nonzero(np.isfinite(values))
         if broken:
-            return _failed(result, kind, f"{broken} of {count(values.size, 'value')} NaN or inf{words}")
+            return fail(result, kind, f"{broken} of {count(values.size, 'value')} NaN or inf{words}")
     if not expected.size:
         return result
     gap = difference(want, got)
@@ -122,7 +122,7 @@ def _floats(
         result.error = relative_error(want, np.where(on_a_threshold, want, got))
         wrong &= ~on_a_threshold
     if result.error > max(result.budget, budgets.MULTIPLE * level):
-        return _failed(result, OVERALL, "over budget")
+        return fail(result, OVERALL, "over budget")
     if result.error > result.budget:  # which is then the ceiling
         negligible = want.min() >= 0 and want.max() <= 1 and gap.max() <= budgets.NEGLIGIBLE_PROBABILITY
         if not negligible:
@@ -133,8 +133,8 @@ def _floats(
 
 def _over_the_ceiling(result: TensorResult) -> TensorResult:
     if result.error > budgets.MULTIPLE * result.details["noise"]:
-        return _failed(result, OVERALL, "over budget")
-    return _failed(result, ROUNDING, "rounding alone is too large")
+        return fail(result, OVERALL, "over budget")
+    return fail(result, ROUNDING, "rounding alone is too large")
 
 
 def is_hopeless(result: TensorResult) -> bool:
@@ -181,9 +181,9 @@ def _elements(
     worst = tuple(int(i) for i in np.unravel_index(np.argmax(np.where(wrong, gap, -1)), wrong.shape))
     result.details.update(wrong=int(wrong.sum()), worst=list(worst))
     example = f"{list(worst)} is {actual[worst]:.6g}, not {expected[worst]:.6g}"
-    return _failed(result, ELEMENTS, f"{wrong.sum()} of {count(wrong.size, 'value')} off: {example}")
+    return fail(result, ELEMENTS, f"{wrong.sum()} of {count(wrong.size, 'value')} off: {example}")
 
 
-def _failed(result: TensorResult, kind: str, problem: str) -> TensorResult:
+def fail(result: TensorResult, kind: str, problem: str) -> TensorResult:
     result.ok, result.problem, result.details["kind"] = False, problem, kind
     return result

@@ -81,6 +81,12 @@ def test_an_engine_fault_is_not_blamed_on_the_application(model, image):
     assert (causes(report), report.data["side"]) == (["unexplained"], "after the dump")
 
 
+@pytest.mark.parametrize(("gain", "certainty"), [(0, "confirmed"), (3e-5, "suspected")])
+def test_a_tiny_input_cannot_be_told_from_an_empty_one(model, image, gain, certainty):
+    report = trtdebug.diagnose(model, image, app_output=run(model, RIGHT * gain), **STRETCH)
+    assert [(f.cause, f.certainty) for f in report.findings] == [("stale-buffer", certainty)]
+
+
 def test_two_scores_prove_little(tmp_path, image):
     model = classifier(tmp_path / "two.onnx", classes=2, softmax=True)
     report = trtdebug.diagnose(

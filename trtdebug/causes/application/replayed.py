@@ -31,6 +31,8 @@ from trtdebug.text import listing
 _NEAR = 0.25  # a trial this near has the main cause, though not all of it
 _NEARER = 0.7  # a trial that is no nearer explains nothing, even within the budget
 
+_EXACT = 1e-5  # a distance that no engine's rounding has touched
+
 # As multiples of the winner's distance.
 _TIE = 1.5
 _NEEDED = 2.0  # an inexact match that gets no worse without a mistake does not show it
@@ -186,6 +188,9 @@ def _add_proof(found: Replayed, replay: Replay, winner: Trial, telling: bool) ->
         rivals = [tie for tie in ties if fault.cause not in causes_of(tie)]
         made = fault.cause in causes_of(winner.stack)  # or else it is only how the input looks as a dump
         fault.sure = found.reproduced and telling and made and not rivals
+        if fault.cause == "stale-buffer" and winner.distance > _EXACT:
+            fault.sure = False
+            fault.evidence += "; values that are only tiny, as after a second division by 255, give the same"
         fault.details.pop("residual_levels", None)
         if rivals:
             fault.details["ties"] = sorted(set().union(*map(causes_of, rivals)) - causes_of(winner.stack))

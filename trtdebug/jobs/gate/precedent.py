@@ -12,7 +12,7 @@ from trtdebug.jobs.trial import Trial
 from trtdebug.judge import budget as budgets
 from trtdebug.judge.metrics import difference, relative_error
 from trtdebug.judge.oracle import Expectation
-from trtdebug.judge.tensor import OVERALL
+from trtdebug.judge.tensor import OVERALL, fail
 from trtdebug.model.spec import Tensors
 from trtdebug.report import TensorResult
 
@@ -91,8 +91,7 @@ class Precedent:
             return None
         result = TensorResult(name, True, error, median(self._budgets[name]), details=details)
         if error > _BEYOND_DOUBT * max(self._budgets[name]):
-            result.ok, result.problem, result.details["kind"] = False, "over budget", OVERALL
-            return result
+            return fail(result, OVERALL, "over budget")
         if error > tightest.budget or not _fits(tightest.limits.shape, expected.shape):
             return None
         smaller = min(float(np.abs(expected).max()) / (tightest.largest or 1.0), 1.0)
