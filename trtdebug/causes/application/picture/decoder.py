@@ -50,5 +50,12 @@ class Decoder:
         return Plane(mix, plane.gain * self.gain, plane.offset + plane.gain * self.offset)
 
 
-# These push colours out of range. Where that is much of a picture, no fitted line follows what is left.
-CLAMPING_DECODERS = [Decoder(np.eye(3), *_EXPANSION), *map(Decoder, MATRICES.values())]
+def likely_decoders(fitted: Tone) -> list[Decoder]:
+    """Those that push colours out of range, which bends any fitted line. The nearest to the fit is first."""
+    mixes = np.array([plane.mix for plane in fitted.planes])
+
+    def distance(decoder: Decoder) -> float:
+        return float(np.abs(mixes[:, None] - decoder.matrix).sum(axis=2).min(axis=1).sum())
+
+    matrices = MATRICES.values() if fitted.mixes_freely else ()
+    return sorted([Decoder(np.eye(3), *_EXPANSION), *map(Decoder, matrices)], key=distance)

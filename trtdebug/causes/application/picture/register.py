@@ -6,6 +6,7 @@ Correlation of thumbnails proposes a place, and Gauss-Newton steps refine it to 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Iterable, Sequence
 
 import numpy as np
@@ -55,8 +56,9 @@ class Source:
         while min(size_of(self._pyramid[-1])) > 32:
             self._pyramid.append(_scaled(self._pyramid[-1], _size_times(size_of(self._pyramid[-1]), 0.5)))
         self._features: dict[Size, list[np.ndarray]] = {}
+        self.at = lru_cache(16)(self._at)
 
-    def at(self, size: Size) -> np.ndarray:
+    def _at(self, size: Size) -> np.ndarray:
         larger = [level for level in self._pyramid if min(np.divide(size_of(level), size)) >= 1.5]
         return _scaled(larger[-1] if larger else self._pyramid[0], size)
 

@@ -73,19 +73,23 @@ class Scene:
         return normalise(np.zeros((*self.size, self.channels)), self.recipe) - self.tone.offset.astype("f4")
 
     @cached_property
+    def _right_tensor(self) -> np.ndarray:
+        return self.tensor()
+
+    @cached_property
     def thumbnail(self) -> np.ndarray:
         step = max(max(self.pixels.shape) // 256, 1)
         return self.pixels[::step, ::step].astype(np.float32)
 
-    @property
+    @cached_property
     def gray(self) -> bool:
         return float(np.ptp(self.thumbnail, axis=2).mean()) < 0.5
 
-    @property
+    @cached_property
     def flat(self) -> bool:
         return float(self.thumbnail.std(axis=(0, 1)).max()) < 2
 
-    @property
+    @cached_property
     def featureless(self) -> bool:
         """In a flat colour or an even gradient, another place looks like another offset."""
         if self.flat or min(self.thumbnail.shape[:2]) < 8:
@@ -127,7 +131,7 @@ class Scene:
         """RMS, for a flat tensor. Infinite if it has another size."""
         if tensor.size != self.values:
             return np.inf
-        gap = tensor.astype(np.float64) - self.tensor()
+        gap = tensor.astype(np.float64) - self._right_tensor
         return float(np.sqrt(np.mean(gap**2)) / np.abs(self.tone.gain).mean())
 
     def padding(self, tone: Tone) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 
 from trtdebug.causes.application.picture.axes import View, gather, likely_views
 from trtdebug.causes.application.picture.candidate import WRAPPING_SHARE, Candidate, end_of_picture
-from trtdebug.causes.application.picture.decoder import CLAMPING_DECODERS
+from trtdebug.causes.application.picture.decoder import likely_decoders
 from trtdebug.causes.application.picture.geometry import TURNS, UPRIGHT, Geometry, Turn, shifted
 from trtdebug.causes.application.picture.placements import usual_placements
 from trtdebug.causes.application.picture.rebuild import Rebuilder
@@ -58,13 +58,12 @@ def reconstruct(scene: Scene, dump: Dump, quick: bool = False) -> Reconstruction
 
 def _after_a_decoder(scene: Scene, dump: Dump, found: Reconstruction, quick: bool) -> Reconstruction | None:
     """A fit that is as near, if a wrong decoder replaces the mixes and clamps that were found."""
-    fits = (
-        (
-            Rebuilder(decoder.decoded(scene), dump, found.reading, found.view, found.geometry).rebuild(),
-            decoder,
-        )
-        for decoder in CLAMPING_DECODERS
-    )
+    fits = []
+    for decoder in likely_decoders(found.tone):
+        fit = Rebuilder(decoder.decoded(scene), dump, found.reading, found.view, found.geometry).rebuild()
+        fits.append((fit, decoder))
+        if fit.exact and fit.tone.plain:
+            break
     best, decoder = min(fits, key=lambda fit: (not fit[0].tone.plain, fit[0].error))
     if not best.exact and best.error < found.error:  # the clamp may have misled the geometry too
         best = _Search(decoder.decoded(scene), dump).run(quick) or best

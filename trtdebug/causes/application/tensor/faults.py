@@ -9,7 +9,14 @@ import numpy as np
 
 from trtdebug.causes.application import fixes
 from trtdebug.causes.application.fault import Fault
-from trtdebug.causes.application.reading import Dump, dtype_fault, other_types, reinterpreted, tamed
+from trtdebug.causes.application.reading import (
+    Dump,
+    dtype_fault,
+    is_smooth,
+    other_types,
+    reinterpreted,
+    tamed,
+)
 from trtdebug.causes.application.tail import tail_fault
 from trtdebug.causes.application.tensor.likeness import Likeness, is_dead, is_largely_infinite
 from trtdebug.causes.application.tensor.order import likely_arrangements, pitch_fault, shift_fault
@@ -20,6 +27,7 @@ from trtdebug.judge.metrics import norm
 from trtdebug.text import shape_text
 
 _MOST_SLOTS = 128
+_LARGE = 1 << 16  # values of a picture, past which only the types that leave it smooth are worth a search
 _LEAST_JUNK = 32  # values
 
 
@@ -131,10 +139,12 @@ class TensorSearch:
         others = sorted(
             other_types(self.dump, dtype), key=lambda other: (other != dtype, other.kind != dtype.kind)
         )
+        smooth = self.side == "input" and want.size > _LARGE and is_smooth(want.reshape(-1))
         for other in others:
             values = reinterpreted(self.dump.values, other)
             start = tamed(values[: max(min(values.size, want.size) // 4, 2)])
-            if values.size and 0 < np.abs(start).max() <= 1.1 * largest + 1:
+            likely = values.size and 0 < np.abs(start).max() <= 1.1 * largest + 1
+            if likely and (not smooth or is_smooth(values)):
                 yield values.astype(np.float32), [dtype_fault(other, held, self.side)]
         # Bytes that were read as another type and then converted, as a text dump or a list has them.
         for wrong in map(np.dtype, ("i4", "f4", "f2")):

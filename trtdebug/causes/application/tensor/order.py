@@ -125,10 +125,10 @@ def _offsets(start: np.ndarray, moved: np.ndarray) -> list[tuple[int, ...]]:
     for axis, side in enumerate(start.shape):  # a corner of a large tensor moves as the whole does
         spare = start[tuple(corner)].size // _MOST_FOR_SHIFT
         corner[axis] = slice(max(side // (spare + 1), 1))
-    tame = (np.nan_to_num(np.clip(x[tuple(corner)], start.min(), start.max())) for x in (moved, start))
-    after, before = map(np.fft.fftn, tame)
+    tame = [np.nan_to_num(np.clip(x[tuple(corner)], start.min(), start.max())) for x in (moved, start)]
+    after, before = map(np.fft.rfftn, tame)
     product = after * before.conj()
-    correlation = np.fft.ifftn(product / (np.abs(product) + 1e-12)).real
+    correlation = np.fft.irfftn(product / (np.abs(product) + 1e-12), tame[0].shape, range(start.ndim))
     correlation.flat[0] = 0
     peaks = np.argpartition(-correlation.reshape(-1), min(2, correlation.size - 1))[:2]
     sides = np.array(correlation.shape)

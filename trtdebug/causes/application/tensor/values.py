@@ -137,7 +137,7 @@ def _in_some_columns(want: np.ndarray, got: np.ndarray, likeness: Likeness) -> F
     """A detector's boxes are right, and its scores have one sigmoid too many or too few."""
     axes = [axis for axis, side in enumerate(want.shape) if 1 < side <= min(_MOST_COLUMNS, want.size // 4)]
     modes = (("extra", "one sigmoid too many", want, got), ("missing", "no sigmoid", got, want))
-    for axis, (mode, words, before, after) in itertools.product(axes, modes):
+    for (mode, words, before, after), axis in itertools.product(modes, axes):
         columns = _sigmoid_columns(before, after, axis, likeness)
         if columns:
             contiguous = len(columns) > 1 and columns[-1] - columns[0] == len(columns) - 1
@@ -151,6 +151,8 @@ def _in_some_columns(want: np.ndarray, got: np.ndarray, likeness: Likeness) -> F
 def _sigmoid_columns(before: np.ndarray, after: np.ndarray, axis: int, likeness: Likeness) -> list[int]:
     """The entries of `axis` that a sigmoid turns into `after`, if all the others stay as they are."""
     others = tuple(other for other in range(before.ndim) if other != axis)
+    if not ((after.min(axis=others) >= 0) & (after.max(axis=others) <= 1.001)).any():
+        return []
     nearer = np.abs(sigmoid(before) - after).sum(axis=others) < 0.2 * np.abs(before - after).sum(axis=others)
     columns, rest = np.flatnonzero(nearer), np.flatnonzero(~nearer)
     if not columns.size or not likeness.matches(before.take(rest, axis), after.take(rest, axis)):
