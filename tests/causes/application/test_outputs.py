@@ -87,6 +87,15 @@ def test_a_tiny_input_cannot_be_told_from_an_empty_one(model, image, gain, certa
     assert [(f.cause, f.certainty) for f in report.findings] == [("stale-buffer", certainty)]
 
 
+def test_gray_that_is_rounded_another_way_is_no_fault(corpus, image):
+    model, gray = corpus / "onnx/super_resolution.onnx", np.floor(photo() @ [0.299, 0.587, 0.114] + 0.45)
+    tensor = stretched(gray.astype("u1"), (224, 224))[None, None] / np.float32(255)
+    report = trtdebug.diagnose(
+        model, image, app_output=run(model, tensor), preprocess="unit", filter="linear"
+    )
+    assert report.passed and any("rounding of gray" in note for note in report.notes)
+
+
 def test_two_scores_prove_little(tmp_path, image):
     model = classifier(tmp_path / "two.onnx", classes=2, softmax=True)
     report = trtdebug.diagnose(

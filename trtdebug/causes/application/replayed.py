@@ -120,14 +120,19 @@ def _suspect_misread_bytes(found: Replayed, replay: Replay) -> None:
 
     observed = size(replay.observed)
     growth = observed - size(replay.trials[0].sketches)
-    alike = [t for t in replay.trials if _retyping(t.stack) and abs(size(t.sketches) - observed) < _SAME_SIZE]
-    if not (alike and growth > _ABSURD_SIZE):
+    retyped = [trial for trial in replay.trials if _retyping(trial.stack)]
+    alike = [trial for trial in retyped if abs(size(trial.sketches) - observed) < _SAME_SIZE]
+    widened = [trial for trial in retyped if "float64" in _retyping(trial.stack)[0].label]
+    if not ((alike or widened) and growth > _ABSURD_SIZE):
         return
-    stack = _retyping(min(alike, key=lambda trial: trial.distance).stack)
+    stack = _retyping(min(alike or widened, key=lambda trial: trial.distance).stack)
     found.feeds, found.input_faults = replay.feeds(stack), _input_faults(replay, stack)
+    proof = (
+        "replaying it gives junk of the same size" if alike else "such bytes, or others, give junk like this"
+    )
     for fault in found.input_faults:
         fault.sure = False
-        fault.evidence += f"\nreplaying it gives junk of the same size, {10**growth:.0e} times the right one"
+        fault.evidence += f"\n{proof}, {10**growth:.0e} times the right output"
 
 
 def _retyping(stack: Stack) -> Stack:

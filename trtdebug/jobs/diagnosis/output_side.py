@@ -179,7 +179,10 @@ class OutputCheck:
         if found and found.reproduced:
             return self._replayed_findings(found, failed)
         # Junk in the input can saturate some outputs, which then look as if they were never written.
-        doubtful = found and found.input_faults and all(f.certainty == "suspected" for f in plain)
+        saturated = any(is_dead(self.dumps[result.name].values) for result in failed)
+        doubtful = (
+            found and (found.input_faults or saturated) and all(f.certainty == "suspected" for f in plain)
+        )
         return plain if plain and not doubtful else self._inexact_causes(own, failed, found)
 
     def _inexact_causes(
@@ -238,21 +241,21 @@ class OutputCheck:
         return [] if self._within_doubt(found) else [self._unexplained(failed, found)]
 
     def _within_doubt(self, found: Replayed) -> bool:
-        """Whether all that is left is as small as what a guessed filter, or another JPEG decoder, does."""
+        """Whether all that is left is as small as what a guessed filter, or another library, does."""
         exam, scene = self.exam, self.exam.inputs[found.name].scene(0)
         if scene is None or scene.inferred or self.dumped:
             return False
         images = exam.subject.sample(exam.index).images
         jpeg = any(path.suffix.lower() in _JPEG_SUFFIXES for path in images)
+        made_gray = scene.recipe.color == "gray" and not scene.gray
         if not scene.recipe.states("filter") and found.blameless <= found.filter_noise:
             self._accept(
                 "the output is as near as another resize filter leaves it, "
                 "and the recipe only guesses the filter"
             )
-        elif jpeg and found.blameless <= found.level_noise:
-            self._accept(
-                "the output is as near as another JPEG decoder leaves it; give --app-input to be sure"
-            )
+        elif (jpeg or made_gray) and found.blameless <= found.level_noise:
+            step = "JPEG decoder" if jpeg else "rounding of gray"
+            self._accept(f"the output is as near as another {step} leaves it; give --app-input to be sure")
         else:
             return False
         return True

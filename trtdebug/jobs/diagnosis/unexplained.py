@@ -6,7 +6,7 @@ import math
 
 from trtdebug.causes.application.replayed import Replayed
 from trtdebug.jobs.diagnosis.exam import Exam
-from trtdebug.judge.tensor import NOT_FINITE, SHAPE
+from trtdebug.judge.tensor import ELEMENTS, NOT_FINITE, SHAPE
 from trtdebug.report import Finding, TensorResult
 from trtdebug.text import count
 
@@ -16,7 +16,9 @@ _INT8_ERROR = 0.1  # a healthy INT8 engine stays under this
 
 def unexplained_output(exam: Exam, worst: TensorResult, found: Replayed | None, dumped: bool) -> Finding:
     """`found` is the replay, if one was made. `dumped` says that the application's input is known."""
-    if math.isfinite(worst.error):
+    if worst.details.get("kind") == ELEMENTS:
+        evidence = f"it has {worst.problem}"
+    elif math.isfinite(worst.error):
         evidence = (
             f"it is off by {worst.error:.2g}, and {exam.precision} rounding explains {worst.budget:.2g}"
         )
