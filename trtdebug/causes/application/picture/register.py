@@ -23,6 +23,7 @@ _FINE_STAGES = ((112, 4), (288, 3))
 _POINTS = 6000
 _HOPELESS = 0.35  # of the contrast, if it is not falling either
 _LEAST_FOLLOWING = 0.3  # of the contrast: a fit with less has only found an even background
+_ALIKE = 0.8  # the correlation of two colours' detail
 _LARGEST_SOURCE = 1024
 
 
@@ -63,10 +64,12 @@ class Source:
         return _scaled(larger[-1] if larger else self._pyramid[0], size)
 
     def features(self, size: Size) -> list[np.ndarray]:
-        """Of red and of blue: a first plane holds one of them, or a mix."""
+        """Of red and of blue: a first plane holds one of them, or a mix. Mostly one serves for both."""
         if size not in self._features:
             small = self.at(size)
-            self._features[size] = [_detail(small[..., colour]) for colour in (0, 2)]
+            red, blue = (_detail(small[..., colour]) for colour in (0, 2))
+            alike = np.vdot(red, blue) >= _ALIKE * np.linalg.norm(red) * np.linalg.norm(blue) > 0
+            self._features[size] = [(red + blue) / 2] if alike else [red, blue]
         return self._features[size]
 
 
