@@ -596,3 +596,45 @@ def test_a_grainy_picture_in_another_type(model, tmp_path, dtype):
     tensor = filled(right(grain).astype(dtype))
     report = trtdebug.diagnose(model, saved(tmp_path / "grain.png", grain), app_input=tensor, **STRETCH)
     assert causes(report) == ["dtype"] and details(report, "dtype")["dtype"] == dtype
+
+
+def diagnosed_in_gray(folder, picture, fitted):
+    model = classifier(folder / "net.onnx", (1, 1, 128, 128))
+    tensor = np.float32(fitted(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)) / 255)[None, None]
+    file = saved(folder / "picture.png", picture)
+    return trtdebug.diagnose(model, file, app_input=tensor, preprocess="unit", filter="linear")
+
+
+def towers_under_a_sky(seed):
+    rng, (y, x) = np.random.default_rng(seed), np.mgrid[0:1:240j, 0:1:360j]
+    picture = np.dstack([20 + 60 * y + 10 * x, 35 + 70 * y**1.3, 60 + 70 * y**0.8 - 15 * x])
+    for left in rng.integers(20, 340, 7):
+        picture[rng.integers(70, 120) :, left : left + 4] = rng.integers(0, 256, 3)
+    picture[210:] = photo(seed, (30, 360))
+    return np.uint8(picture)
+
+
+@pytest.mark.parametrize("seed", [0, 7, 8, 13, 17, 25])
+def test_a_smooth_sky_at_the_wrong_zoom_confirms_no_other_cause(tmp_path, seed):
+    picture = towers_under_a_sky(seed)
+    report = diagnosed_in_gray(tmp_path, picture, lambda gray: stretched(gray[45:195, 105:255], (128, 128)))
+    assert not report.passed and set(confirmed(report)) <= {"crop"}
+
+
+def test_a_short_copy_that_holds_only_sky_is_still_found(tmp_path):
+    def cut_short(gray):
+        values = stretched(gray, (128, 128))
+        values[32:] = np.random.default_rng(0).integers(0, 256, (96, 128))
+        return values
+
+    assert confirmed(diagnosed_in_gray(tmp_path, towers_under_a_sky(0), cut_short)) == ["truncated"]
+
+
+@pytest.mark.parametrize("turns", [1, 3])
+def test_a_zoomed_and_turned_colour_wheel_has_the_right_gray_weights(tmp_path, turns):
+    y, x = np.mgrid[-1:1:200j, -1:1:200j]
+    wheel = np.uint8(128 + 120 * np.dstack([np.sin(4 * x), np.sin(4 * y), np.cos(9 * np.hypot(x, y))]))
+    report = diagnosed_in_gray(
+        tmp_path, wheel, lambda gray: np.rot90(stretched(gray[25:175, 25:175], (128, 128)), turns)
+    )
+    assert causes(report) == ["crop", "rotation"]

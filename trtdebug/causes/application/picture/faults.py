@@ -14,8 +14,10 @@ from trtdebug.causes.application.picture.early_faults import (
     pixel_buffers,
     without_alpha,
 )
+from trtdebug.causes.application.picture.geometry import shifted
 from trtdebug.causes.application.picture.geometry_faults import geometry_faults
 from trtdebug.causes.application.picture.inferred import inferred_scene
+from trtdebug.causes.application.picture.placements import Placer
 from trtdebug.causes.application.picture.reconstruction import Reconstruction
 from trtdebug.causes.application.picture.residual import Residual
 from trtdebug.causes.application.picture.scene import Scene
@@ -31,6 +33,7 @@ _LEAST_SIDE = 16
 _LEAST_CONTRAST = 16  # levels: with less, a few peaks set the range and all else looks alike
 _SLIGHT = 2  # levels: what compressing a picture again leaves
 _FITTED_LINES = {"normalization", "color-space", "clipping"}  # a few wild pixels can bend these
+_LEAST_SHOWN = 0.2  # of the canvas
 _CLEAR = 2  # times what is left unexplained
 _MOST_INEXACT = 4  # three faults and a filter: enough free steps bring any picture near
 
@@ -91,11 +94,21 @@ def _faults(scene: Scene, dump: Dump, quick: bool) -> list[Fault] | None:
     residual, near = rebuilt.residual, _is_near(rebuilt, bool(faults))
     if residual == Residual.SPOTS or (residual in (Residual.CURVE, Residual.NOISE) and not near):
         faults.append(_unexplained_rest(rebuilt))
+    located = not scene.featureless and not _may_be_misplaced(scene, rebuilt, faults)
     for fault in faults:
         bent = residual == Residual.SPOTS and fault.cause in _FITTED_LINES
-        fault.sure &= near and not bent and not scene.featureless and _stands_out(fault, scene, rebuilt)
+        fault.sure &= near and not bent and located and _stands_out(fault, scene, rebuilt)
         fault.details["residual_levels"] = round(rebuilt.error, 3)
     return faults
+
+
+def _may_be_misplaced(scene: Scene, rebuilt: Reconstruction, faults: list[Fault]) -> bool:
+    """Where a picture is mostly smooth, a wrong zoom and a wrong gain make up for each other."""
+    geometry = rebuilt.geometry
+    if rebuilt.exact and shifted(geometry.content, geometry.shift).mean() > _LEAST_SHOWN:
+        return False
+    zoomed = scene.cuts_first(geometry) or Placer(scene, rebuilt.view.size).is_freely_sized(geometry)
+    return zoomed and any(fault.cause in _FITTED_LINES for fault in faults)
 
 
 def _explains_most(scene: Scene, dump: Dump, rebuilt: Reconstruction) -> bool:

@@ -57,10 +57,13 @@ class Placer:
 
     def oddness(self, geometry: Geometry) -> int:
         """How unlikely it is that an application does this. 0 for the recipe's own geometry."""
-        found = geometry.placement
-        usual = self._usual(UPRIGHT if geometry.late else geometry.turn, found.canvas)
-        odd = [found != usual[0], found not in usual, found.resized not in [p.resized for p in usual]]
+        found, usual = geometry.placement, self._usual_beside(geometry)
+        odd = [found != usual[0], found not in usual, self.is_freely_sized(geometry)]
         return 2 * sum(odd) + 5 * (geometry.shift != (0, 0)) + (geometry.filter != self.scene.recipe.filter)
+
+    def is_freely_sized(self, geometry: Geometry) -> bool:
+        """Whether the picture is resized to a size that no usual fit gives."""
+        return geometry.placement.resized not in [p.resized for p in self._usual_beside(geometry)]
 
     def near(self, warp: Warp) -> Iterator[Geometry]:
         """With the stated filter."""
@@ -118,6 +121,9 @@ class Placer:
 
     def _usual(self, turn: Turn, canvas: Size) -> list[Placement]:
         return usual_placements(self.scene.recipe, self._source(turn), canvas)
+
+    def _usual_beside(self, geometry: Geometry) -> list[Placement]:
+        return self._usual(UPRIGHT if geometry.late else geometry.turn, geometry.placement.canvas)
 
     def _sizes_near(self, warp: Warp) -> list[Size]:
         """The usual sizes that the warp may stand for, and then its own."""

@@ -18,6 +18,7 @@ from trtdebug.causes.application.picture.residual import (
     eroded,
 )
 from trtdebug.causes.application.picture.scene import Scene
+from trtdebug.causes.application.picture.snap import PERFECT_RMS
 from trtdebug.causes.application.picture.tone import (
     Plane,
     Tone,
@@ -36,6 +37,7 @@ _IN_PLACE = 0.03  # of a plane's contrast: with less than this unexplained, it h
 _UNRELATED = 0.3  # and with more than this, it is not all the picture's
 _LEAST_SHARE = 0.03  # of a plane, to show its tone
 _FEWEST_MARKS = 24  # pixels that stand out from the background
+_LEAST_MARK = 4  # levels by which they do
 _CLAMPED_EARLY = 12  # levels that a clamp before the resize can leave
 _MOST_FOR_CLAMPS = 1 << 25  # values of the photo, each of which costs a float
 _LONGEST_NEAR_FIT = 0.97  # of the buffer
@@ -82,11 +84,26 @@ class Rebuilder:
             part = self._up_to(limit)
             better = part.residual < min(best.residual, Residual.CURVE)
             cut = self._cut(part, limit) if better else None
-            if cut is not None:
-                whole = self._up_to(cut)
-                if whole.exact or self._loses_picture(cut):
-                    best = replace(whole if whole.residual <= part.residual else part, cut=cut)
+            if cut is None:
+                continue
+            whole = self._up_to(cut)
+            if whole.residual == Residual.WRONG and any(limit < other < cut for other in limits):
+                continue  # a short start cannot vouch for a longer one that was tried and does not fit
+            start, length = (whole, cut) if whole.residual <= part.residual else (part, limit)
+            if (whole.exact or self._loses_picture(cut)) and (cut >= live or self._is_telling(start, length)):
+                best = replace(start, cut=cut)
         return best
+
+    def _is_telling(self, start: Reconstruction, length: int) -> bool:
+        """A smooth sky fits at any place and zoom, given a gain of its own. So it has to fit without one."""
+        c = start.fitted[0]
+        area = self.content & (self.index[c] >= 0) & (self.index[c] < length)
+        off_as_stated = self._levels_off(self.scene.tone.planes[c], c)[area]
+        as_stated = start.geometry.placement == self.scene.geometry().placement
+        if start.error < PERFECT_RMS or (as_stated and np.sqrt(np.mean(off_as_stated**2)) <= ROUNDING_RMS):
+            return True
+        detail = np.abs(self.pixels - opencv().blur(self.pixels, (5, 5))).max(axis=2)
+        return np.count_nonzero(detail[eroded(area, 2)] > _LEAST_MARK) >= _FEWEST_MARKS
 
     def _loses_picture(self, cut: int) -> bool:
         """What a start that is only near needs: more than a sliver follows, and it shows something else."""
@@ -181,7 +198,7 @@ class Rebuilder:
     def _is_blank(self, area: np.ndarray) -> bool:
         """A stretch of background fits any reading of any buffer."""
         pixels = self._sample(self.values[0], area)[0]
-        marks = np.abs(pixels - np.median(pixels, axis=0)).max(axis=1) > 4
+        marks = np.abs(pixels - np.median(pixels, axis=0)).max(axis=1) > _LEAST_MARK
         return int(marks.sum()) < _FEWEST_MARKS
 
     def _fit_plane(self, c: int, area: np.ndarray) -> Plane | None:

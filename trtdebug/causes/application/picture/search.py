@@ -105,10 +105,22 @@ class _Search:
             if self._settled or (self.found_picture and not look_alike):
                 break
             self._search(candidate, scope)
-        # Colours that lie symmetrically can pass for other weights, when the picture is only turned.
         if self.best is not None and self.best.tone.mixes_freely and not quick:
-            self._try_as_stated(candidates[0], TURNS, ROUNDING_RMS)
+            self._try_other_turns(candidates[0], self.best)
         return self.best
+
+    def _try_other_turns(self, candidate: Candidate, found: Reconstruction) -> None:
+        """Colours that lie symmetrically can pass for other weights, when the picture is only turned."""
+        self._try_as_stated(candidate, TURNS, ROUNDING_RMS)
+        if found.residual == Residual.WRONG or np.isnan(candidate.plane).all():
+            return
+        registration, seen = candidate.registrations(self._source)[-1], Warp.of(found.geometry)
+        sizes = dict.fromkeys([(seen.height, seen.width), (seen.width, seen.height)])
+        for turn in TURNS:
+            if turn != seen.turn and not self._settled:
+                seeds = registration.search(((turn, size) for size in sizes), most=1)
+                for warp in _promising(registration, seeds):
+                    self._refine(candidate, registration, warp)
 
     def _candidates(self) -> list[Candidate]:
         scene, shape = self.scene, self.dump.values.shape if self.dump.typed else ()
