@@ -614,7 +614,7 @@ def towers_under_a_sky(seed):
     return np.uint8(picture)
 
 
-@pytest.mark.parametrize("seed", [0, 7, 8, 13, 17, 25])
+@pytest.mark.parametrize("seed", [0, 7, 8, 13, 17, 25, 30, 35, 64, 100, 183])
 def test_a_smooth_sky_at_the_wrong_zoom_confirms_no_other_cause(tmp_path, seed):
     picture = towers_under_a_sky(seed)
     report = diagnosed_in_gray(tmp_path, picture, lambda gray: stretched(gray[45:195, 105:255], (128, 128)))

@@ -22,6 +22,7 @@ from trtdebug.causes.application.picture.reconstruction import Reconstruction
 from trtdebug.causes.application.picture.residual import Residual
 from trtdebug.causes.application.picture.scene import Scene
 from trtdebug.causes.application.picture.search import reconstruct
+from trtdebug.causes.application.picture.snap import PERFECT_RMS
 from trtdebug.causes.application.picture.tone_faults import tone_faults
 from trtdebug.causes.application.reading import Dump
 from trtdebug.causes.application.tensor.likeness import is_largely_infinite
@@ -33,7 +34,7 @@ _LEAST_SIDE = 16
 _LEAST_CONTRAST = 16  # levels: with less, a few peaks set the range and all else looks alike
 _SLIGHT = 2  # levels: what compressing a picture again leaves
 _FITTED_LINES = {"normalization", "color-space", "clipping"}  # a few wild pixels can bend these
-_LEAST_SHOWN = 0.2  # of the canvas
+_CORNER_LEVELS, _FEWEST_CORNERS = 4, 100
 _CLEAR = 2  # times what is left unexplained
 _MOST_INEXACT = 4  # three faults and a filter: enough free steps bring any picture near
 
@@ -103,12 +104,21 @@ def _faults(scene: Scene, dump: Dump, quick: bool) -> list[Fault] | None:
 
 
 def _may_be_misplaced(scene: Scene, rebuilt: Reconstruction, faults: list[Fault]) -> bool:
-    """Where a picture is mostly smooth, a wrong zoom and a wrong gain make up for each other."""
-    geometry = rebuilt.geometry
-    if rebuilt.exact and shifted(geometry.content, geometry.shift).mean() > _LEAST_SHOWN:
-        return False
+    """Where a picture is mostly smooth, another gain or filter makes up for a wrong zoom."""
+    geometry, named = rebuilt.geometry, {fault.cause for fault in faults if fault.sure}
     zoomed = scene.cuts_first(geometry) or Placer(scene, rebuilt.view.size).is_freely_sized(geometry)
-    return zoomed and any(fault.cause in _FITTED_LINES for fault in faults)
+    if not zoomed or rebuilt.error < PERFECT_RMS or not named & {*_FITTED_LINES, "resize"}:
+        return False
+    return not rebuilt.exact or _corners(scene, rebuilt) < _FEWEST_CORNERS
+
+
+def _corners(scene: Scene, rebuilt: Reconstruction) -> int:
+    """How many of the shown pixels change both down and across. An edge alone can slide along itself."""
+    geometry, (dy, dx) = rebuilt.geometry, rebuilt.shifts[rebuilt.fitted[0]]
+    canvas = scene.painter.canvas(geometry).astype(np.float32)
+    bends = np.abs(np.diff(np.diff(canvas, axis=0), axis=1)).max(axis=2) > _CORNER_LEVELS
+    shown = geometry.content & shifted(np.ones_like(geometry.content), (-dy, -dx))
+    return int(np.count_nonzero(bends & shown[1:, 1:] & shown[:-1, :-1]))
 
 
 def _explains_most(scene: Scene, dump: Dump, rebuilt: Reconstruction) -> bool:
