@@ -638,3 +638,13 @@ def test_a_zoomed_and_turned_colour_wheel_has_the_right_gray_weights(tmp_path, t
         tmp_path, wheel, lambda gray: np.rot90(stretched(gray[25:175, 25:175], (128, 128)), turns)
     )
     assert causes(report) == ["crop", "rotation"]
+
+
+def test_a_short_copy_of_a_picture_that_ends_in_black_keeps_its_length(model, tmp_path):
+    picture = photo(size=(64, 64))
+    picture[48:] = 0
+    picture[50:62:4, 4::8] = 255
+    tensor = planes(np.float32(picture / 255))
+    tensor.reshape(-1)[tensor.size // 4 :] = 0
+    report = trtdebug.diagnose(model, saved(tmp_path / "x.png", picture), app_input=tensor, preprocess="unit")
+    assert causes(report) == ["truncated"] and details(report, "truncated")["fraction"] == 0.25

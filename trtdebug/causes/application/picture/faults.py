@@ -104,10 +104,14 @@ def _faults(scene: Scene, dump: Dump, quick: bool) -> list[Fault] | None:
 
 
 def _may_be_misplaced(scene: Scene, rebuilt: Reconstruction, faults: list[Fault]) -> bool:
-    """Where a picture is mostly smooth, another gain or filter makes up for a wrong zoom."""
+    """Where a picture is mostly smooth, other colours, gains or filters make up for a wrong place."""
+    if rebuilt.error < PERFECT_RMS:
+        return False
+    if rebuilt.loose_steps > 1:
+        return True
     geometry, named = rebuilt.geometry, {fault.cause for fault in faults if fault.sure}
     zoomed = scene.cuts_first(geometry) or Placer(scene, rebuilt.view.size).is_freely_sized(geometry)
-    if not zoomed or rebuilt.error < PERFECT_RMS or not named & {*_FITTED_LINES, "resize"}:
+    if not zoomed or not named & {*_FITTED_LINES, "resize"}:
         return False
     return not rebuilt.exact or _corners(scene, rebuilt) < _FEWEST_CORNERS
 

@@ -87,6 +87,9 @@ class Rebuilder:
             if cut is None:
                 continue
             whole = self._up_to(cut)
+            if limit == live and whole.residual > part.residual:  # the zeros passed for a dark stretch
+                usual = (place for place in self._usual_cuts() if live <= place < live + part.view.row)
+                whole, cut = part, min(usual, default=live)
             if whole.residual == Residual.WRONG and any(limit < other < cut for other in limits):
                 continue  # a short start cannot vouch for a longer one that was tried and does not fit
             start, length = (whole, cut) if whole.residual <= part.residual else (part, limit)
