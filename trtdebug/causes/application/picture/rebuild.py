@@ -106,7 +106,7 @@ class Rebuilder:
         if start.error < PERFECT_RMS or (as_stated and np.sqrt(np.mean(off_as_stated**2)) <= ROUNDING_RMS):
             return True
         detail = np.abs(self.pixels - opencv().blur(self.pixels, (5, 5))).max(axis=2)
-        return np.count_nonzero(detail[eroded(area, 2)] > _LEAST_MARK) >= _FEWEST_MARKS
+        return int((detail[eroded(area, 2)] > _LEAST_MARK).sum()) >= _FEWEST_MARKS
 
     def _loses_picture(self, cut: int) -> bool:
         """What a start that is only near needs: more than a sliver follows, and it shows something else."""
