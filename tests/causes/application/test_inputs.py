@@ -648,3 +648,15 @@ def test_a_short_copy_of_a_picture_that_ends_in_black_keeps_its_length(model, tm
     tensor.reshape(-1)[tensor.size // 4 :] = 0
     report = trtdebug.diagnose(model, saved(tmp_path / "x.png", picture), app_input=tensor, preprocess="unit")
     assert causes(report) == ["truncated"] and details(report, "truncated")["fraction"] == 0.25
+
+
+@pytest.mark.parametrize("junk", [0, 1])
+@pytest.mark.parametrize("height", [60, 100])
+def test_a_copy_that_stops_in_a_band_is_no_letterbox(model, tmp_path, height, junk):
+    wide = photo(size=(height, 210))
+    tensor = planes(normalised(boxed(wide)))
+    tail = tensor.reshape(-1)[tensor.size // 4 :]
+    tail[:] = junk * np.random.default_rng(0).normal(size=tail.size)
+    file = saved(tmp_path / "wide.png", wide)
+    report = trtdebug.diagnose(model, file, app_input=tensor, fit="letterbox", pad=114, **STRETCH)
+    assert causes(report) == ["truncated"] and details(report, "truncated")["fraction"] == 0.25

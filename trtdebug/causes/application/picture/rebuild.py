@@ -94,8 +94,19 @@ class Rebuilder:
                 continue  # a short start cannot vouch for a longer one that was tried and does not fit
             start, length = (whole, cut) if whole.residual <= part.residual else (part, limit)
             if (whole.exact or self._loses_picture(cut)) and (cut >= live or self._is_telling(start, length)):
-                best = replace(start, cut=cut)
+                best = self._ended_in_band(replace(start, cut=cut), cut)
         return best
+
+    def _ended_in_band(self, found: Reconstruction, cut: int) -> Reconstruction:
+        """Bands do not vote on the cut. If they are uneven only at their end, the copy stopped there."""
+        if found.padding is not None or not self.band.any():
+            return found
+        last_pixel = max(index[self.content & (index < cut)].max(initial=-1) for index in self.index)
+        for place in (*self._usual_cuts(), found.reading.live):
+            shorter = self._up_to(place) if last_pixel < place < cut else found
+            if shorter.padding is not None and shorter.residual <= found.residual:
+                return replace(shorter, cut=place)
+        return found
 
     def _is_telling(self, start: Reconstruction, length: int) -> bool:
         """A smooth sky fits at any place and zoom, given a gain of its own. So it has to fit without one."""
