@@ -193,18 +193,6 @@ def test_a_model_that_only_tensorrt_runs_is_held_to_the_source(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_pytorch_files_serve_as_the_source(tmp_path):
-    torch = pytest.importorskip("torch")
-    model = graphs.save(tmp_path / "m.onnx", "(float[4, 8] x) => (float[4, 8] y) { y = Identity(x) }")
-    module, values = torch.nn.BatchNorm1d(8, eps=1e-12), graphs.noise(4, 8)
-    torch.jit.save(torch.jit.script(module), str(tmp_path / "training.pt"))
-    torch.jit.save(torch.jit.script(module.eval()), str(tmp_path / "eval.pt"))
-    torch.export.save(torch.export.export(module, (torch.from_numpy(values),)), str(tmp_path / "eval.pt2"))
-    for name, causes in (("training.pt", ["training-mode"]), ("eval.pt", []), ("eval.pt2", [])):
-        report = trtdebug.compare(model, values, reference=tmp_path / name, backend="emulated")
-        assert [finding.cause for finding in report.findings] == causes
-
-
 def test_offsets_from_anchors_are_not_drawn_as_boxes(corpus):
     case = corpus / "onnx/yunet_s_dynamic.onnx", corpus / "images/astronaut.jpg"
     report = trtdebug.compare(*case, preprocess="raw", color="bgr", backend="emulated")

@@ -49,12 +49,20 @@ def test_a_fixed_model_builds(cli, examples, tmp_path):
     assert build(cli, tmp_path / "fixed.onnx", tmp_path / "x.engine")
 
 
-def test_its_refusals_are_explained(cli, examples, tmp_path):
+def refusal(cli, engine, *arguments):
+    outcome = cli("build", *arguments, "-o", engine, "--json")
+    assert (outcome.code, outcome.json["error"]["cause"]) == (3, "unsupported") and not engine.exists()
+    return outcome.err
+
+
+def test_an_operator_that_it_lacks_is_named(cli, tmp_path):
     det = graphs.save(tmp_path / "det.onnx", "(float[3, 3] x) => (float y) { y = Det(x) }")
-    for arguments, words in (
-        ([det], "node Y"),
-        ([examples / "model.onnx", examples / "image.png", "--precision", "int8"], "no INT8"),
-    ):
-        outcome = cli("build", *arguments, "-o", tmp_path / "x.engine", "--json")
-        assert (outcome.code, outcome.json["error"]["cause"]) == (3, "unsupported") and words in outcome.err
-    assert not (tmp_path / "x.engine").exists()
+    assert "node Y" in refusal(cli, tmp_path / "x.engine", det)
+
+
+def test_int8_builds_in_the_releases_that_have_it(cli, examples, tmp_path):
+    model, flags = examples / "model.onnx", (examples / "image.png", "--precision", "int8")
+    if importlib.import_module("tensorrt_rtx").__version__.startswith("1.4."):
+        assert "no INT8" in refusal(cli, tmp_path / "x.engine", model, *flags)
+    else:
+        assert build(cli, model, tmp_path / "x.engine", *flags)

@@ -29,6 +29,11 @@ def load_torch(path: Path) -> Any:
         torch = importlib.import_module("torch")
     except ImportError as error:
         raise SetupError(f"{path}: reading it needs PyTorch", "pip install torch") from error
+    if scripted and not hasattr(torch.jit, "load"):
+        raise SetupError(
+            f"{path}: is TorchScript, which PyTorch {torch.__version__} does not read",
+            "save the model with torch.export.save, or use the PyTorch that saved it",
+        )
     try:
         return torch.jit.load(str(path), map_location="cpu") if scripted else _load_export(torch, path)
     except Exception as error:
@@ -52,7 +57,7 @@ def _checked_format(path: Path) -> str:
             return "export"
     raise InputError(
         f"{path}: is not a TorchScript or torch.export file; a pickled checkpoint is never loaded",
-        "save it with torch.export.save or torch.jit.save, or pass --reference module:function",
+        "save it with torch.export.save, or pass --reference module:function",
     )
 
 

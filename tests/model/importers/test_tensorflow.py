@@ -92,8 +92,8 @@ def test_a_cut_at_one_output_of_a_node_keeps_its_others(tmp_path, cut, expected)
 
 @needs_tensorflow
 def test_an_operation_that_only_a_later_opset_has_is_refused(tmp_path):
-    with pytest.raises(InputError, match="Log1p y"):
-        load(graph(tmp_path, INPUT, node("y", "Log1p", "x", T=FLOAT)))
+    with pytest.raises(InputError, match="Expm1 y"):
+        load(graph(tmp_path, INPUT, node("y", "Expm1", "x", T=FLOAT)))
 
 
 def test_batch_norm_is_in_training_mode_unless_it_says_otherwise(tmp_path):

@@ -32,7 +32,7 @@ FOLDS: dict[str, Callable[..., Any]] = {
     "Cast": lambda x, to: x,
     "Concat": lambda *parts, axis: np.concatenate(parts, axis),
     "Gather": lambda x, indices, axis: np.take(x, indices, axis),
-    "ReduceProd": lambda x, axes, keepdims: np.prod(x, tuple(axes), keepdims=bool(keepdims)),
+    "ReduceProd": lambda x, axes, keepdims: x.prod(tuple(axes), keepdims=bool(keepdims)),
     "Reshape": _reshape,
     "Slice": _slice,
     "Squeeze": lambda x, axes: np.squeeze(x, tuple(axes)),

@@ -112,7 +112,7 @@ def _convert(plan: Plan) -> Model:
 
 
 def _refuse_unconverted(proto: onnx.ModelProto) -> None:
-    """By opset, since a later one may have an operator of the same name as TensorFlow's, such as Log1p."""
+    """By opset, since a later one may have an operator of the same name as TensorFlow's, such as Expm1."""
     left = [n for n in all_nodes(proto.graph) if not onnx.defs.has(n.op_type, library.OPSET, n.domain)]
     if left:
         raise ValueError(f"{listing([f'{node.op_type} {node.name}' for node in left])} has no ONNX form")
