@@ -192,7 +192,6 @@ def test_a_model_that_only_tensorrt_runs_is_held_to_the_source(tmp_path):
         )
 
 
-@pytest.mark.filterwarnings("ignore")
 def test_offsets_from_anchors_are_not_drawn_as_boxes(corpus):
     case = corpus / "onnx/yunet_s_dynamic.onnx", corpus / "images/astronaut.jpg"
     report = trtdebug.compare(*case, preprocess="raw", color="bgr", backend="emulated")

@@ -8,6 +8,7 @@ import trtdebug
 from tests import graphs
 from trtdebug.errors import SetupError
 
+pytestmark = pytest.mark.filterwarnings("ignore")
 torch = pytest.importorskip("torch")
 READS_TORCHSCRIPT = hasattr(torch.jit, "load")
 VALUES = graphs.noise(4, 8)
